@@ -8,30 +8,31 @@ use serde_json::json;
 use tracing::{error, info, warn};
 
 use super::probe_state::ProbeState;
-use super::record::{Certificates, Slot, StoredRun};
+use super::record::Slot;
 use super::shared::Daemon;
+use super::stored_run::{SharedParts, StoredRun};
 use crate::model::{Check, Labels, ProbeResult, Status};
 
-/// Logs at the level of the result's status. `tracing` takes only a constant level.
+/// Logs at the level of the run's status. `tracing` takes only a constant level.
 macro_rules! log_result {
-    ($result:expr, $($rest:tt)+) => {
-        match $result.status {
-            Status::Skip | Status::Pass => log_result!(@info, $result, $($rest)+),
-            Status::Warn => log_result!(@warn, $result, $($rest)+),
-            Status::Fail => log_result!(@error, $result, $($rest)+),
+    ($run:expr, $($rest:tt)+) => {
+        match $run.common.status {
+            Status::Skip | Status::Pass => log_result!(@info, $run, $($rest)+),
+            Status::Warn => log_result!(@warn, $run, $($rest)+),
+            Status::Fail => log_result!(@error, $run, $($rest)+),
         }
     };
-    (@$level:ident, $result:expr, $($rest:tt)+) => {
+    (@$level:ident, $run:expr, $($rest:tt)+) => {
         $level!(
-            probe = $result.name,
-            status = $result.status.name(),
-            cause.json = %json!($result.cause),
+            probe = $run.name,
+            status = $run.common.status.name(),
+            cause.json = %json!($run.common.cause),
             $($rest)+
         )
     };
 }
 
-pub fn record(daemon: &Daemon, slot: &Slot, mut result: ProbeResult, known: &mut Certificates) {
+pub fn record(daemon: &Daemon, slot: &Slot, mut result: ProbeResult, known: &mut SharedParts) {
     slot.record.borrow_mut().recent_failures.assess(&mut result);
     let run = known.keep(result, slot.running_for(), Timestamp::now());
     slot.running_since.set(None);
@@ -39,8 +40,7 @@ pub fn record(daemon: &Daemon, slot: &Slot, mut result: ProbeResult, known: &mut
     let before = slot.record.borrow().state();
     slot.record.borrow_mut().add(run.clone());
     let deadline_ms = slot.deadline().map(|deadline| deadline.as_millis() as u64);
-    log_result!(
-        run.result,
+    log_result!( run,
         event = "run",
         latency_ms = run.latency_ms,
         deadline_ms.json = %json!(deadline_ms),
@@ -48,7 +48,7 @@ pub fn record(daemon: &Daemon, slot: &Slot, mut result: ProbeResult, known: &mut
         "probe ran"
     );
 
-    let starts_well = before.status == Status::Skip && run.result.status == Status::Pass;
+    let starts_well = before.status == Status::Skip && run.common.status == Status::Pass;
     if run.state() != before && !starts_well {
         log_state_change(slot, &run, before);
     }
@@ -59,10 +59,10 @@ pub fn record(daemon: &Daemon, slot: &Slot, mut result: ProbeResult, known: &mut
     if let Some((before, now)) = has_issuer.then(|| record.issuer_change(&run)).flatten() {
         warn!(
             event = "issuer_change",
-            probe = run.result.name,
+            probe = run.name,
             issuer = now,
             previous_issuer = before,
-            intercepted.json = %json!(run.result.intercepted),
+            intercepted.json = %json!(run.common.intercepted),
             labels.json = labels(slot),
             "the issuing CA changed"
         );
@@ -98,16 +98,16 @@ pub fn labels(slot: &Slot) -> Option<String> {
     (!slot.probe.labels.is_empty()).then(|| json!(slot.probe.labels).to_string())
 }
 
-fn log_state_change(slot: &Slot, StoredRun { result, .. }: &StoredRun, before: ProbeState) {
+fn log_state_change(slot: &Slot, run: &StoredRun, before: ProbeState) {
+    let result = &run.common;
     let before = Some(before).filter(|before| before.status != Status::Skip);
     let cause = result.findings.first().filter(|_| result.cause.is_some());
     let codes: Vec<_> = result.findings.iter().map(|finding| finding.code).collect();
-    log_result!(
-        result,
+    log_result!( run,
         event = "state_change",
         previous_status.json = %json!(before.map(|before| before.status)),
         previous_cause.json = %json!(before.and_then(|before| before.cause)),
-        target.json = %json!(result.target),
+        target.json = %json!(run.target),
         summary = cause.map(|cause| &cause.summary),
         evidence.json = cause.map(|cause| display(json!(cause.evidence))),
         fix = cause.map(|cause| &cause.fix),

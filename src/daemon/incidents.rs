@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::record::StoredRun;
+use super::stored_run::StoredRun;
 use crate::model::incident::{Incident, IncidentOutline};
 use crate::model::{Code, ProbeResult, Status};
 
@@ -36,10 +36,17 @@ pub struct StoredIncident {
     pub outline: IncidentOutline,
     /// The proxy of its first run.
     pub proxy: Option<Box<str>>,
-    /// As JSON, which is smaller than a result and is what both the store and `/incidents` need.
-    first: Arc<str>,
+    first: FirstRun,
     /// No run has been seen since it was read from the store.
     is_restored: bool,
+}
+
+#[derive(Clone)]
+enum FirstRun {
+    /// Shares most of its memory with the probe's later runs, and with other probes'.
+    Ongoing(Arc<StoredRun>),
+    /// Has a known size, and is what both the store and `/incidents` need.
+    Json(Arc<str>),
 }
 
 /// What a run did to the log.
@@ -53,8 +60,8 @@ pub enum LogChange {
 }
 
 impl IncidentLog {
-    pub fn observe(&mut self, run: &StoredRun, interval: Duration) -> LogChange {
-        let (probe, cause) = (&run.result.name, trouble(&run.result));
+    pub fn observe(&mut self, run: &Arc<StoredRun>, interval: Duration) -> LogChange {
+        let (probe, cause) = (&run.name, trouble(&run.common));
         let mut change = LogChange::Nothing;
         if let Some(known) = self.ongoing.get_mut(probe) {
             let last_seen = known.outline.last_seen;
@@ -122,7 +129,8 @@ impl IncidentLog {
         }
     }
 
-    fn add_ended(&mut self, incident: StoredIncident) {
+    fn add_ended(&mut self, mut incident: StoredIncident) {
+        incident.first = FirstRun::Json(incident.first.json());
         self.ended_bytes += incident.bytes();
         self.ended.push(incident);
         if self.ended_bytes > MOST_BYTES {
@@ -168,10 +176,10 @@ fn trouble(result: &ProbeResult) -> Option<Code> {
 }
 
 impl StoredIncident {
-    fn open(run: &StoredRun, cause: Code) -> Self {
+    fn open(run: &Arc<StoredRun>, cause: Code) -> Self {
         let outline = IncidentOutline {
-            probe: run.result.name.clone(),
-            status: run.result.status,
+            probe: run.name.clone(),
+            status: run.common.status,
             started: run.started(),
             ended: None,
             last_seen: run.ended,
@@ -179,13 +187,14 @@ impl StoredIncident {
             causes: vec![cause],
             worst_latency_ms: run.latency_ms,
         };
-        Self { is_restored: false, ..Incident { outline, first: run.whole() }.into() }
+        let first = FirstRun::Ongoing(Arc::clone(run));
+        Self { outline, proxy: proxy(&run.common), first, is_restored: false }
     }
 
     fn extend(&mut self, run: &StoredRun, cause: Code) -> LogChange {
         let outline = &mut self.outline;
         let is_new = outline.add_cause(cause);
-        outline.status = outline.status.max(run.result.status);
+        outline.status = outline.status.max(run.common.status);
         outline.worst_latency_ms = outline.worst_latency_ms.max(run.latency_ms);
         outline.bad_runs = outline.bad_runs.saturating_add(1);
         (outline.last_seen, self.is_restored) = (run.ended, false);
@@ -193,32 +202,52 @@ impl StoredIncident {
     }
 
     pub fn first(&self) -> ProbeResult {
-        serde_json::from_str(&self.first).unwrap_or_default()
+        serde_json::from_str(&self.first.json()).unwrap_or_default()
     }
 
     /// The `Incident`, on one line.
     pub fn json(&self) -> String {
         let outline = serde_json::to_string(&self.outline).unwrap_or_default();
-        format!(r#"{},"first":{}}}"#, outline.trim_end_matches('}'), self.first)
+        format!(r#"{},"first":{}}}"#, outline.trim_end_matches('}'), self.first.json())
     }
 
     fn bytes(&self) -> usize {
-        OUTLINE_BYTES + self.outline.probe.len() + self.first.len()
+        OUTLINE_BYTES + self.outline.probe.len() + self.first.json().len()
     }
 }
 
 impl From<Incident> for StoredIncident {
     fn from(Incident { outline, first }: Incident) -> Self {
-        let json = serde_json::to_string(&first).unwrap_or_default();
-        let proxy = first.route.and_then(|route| route.proxy).map(Into::into);
-        Self { outline, proxy, first: json.into(), is_restored: true }
+        Self {
+            outline,
+            proxy: proxy(&first),
+            first: FirstRun::Json(json(&first)),
+            is_restored: true,
+        }
     }
+}
+
+impl FirstRun {
+    fn json(&self) -> Arc<str> {
+        match self {
+            Self::Ongoing(run) => json(&run.whole()),
+            Self::Json(json) => Arc::clone(json),
+        }
+    }
+}
+
+fn json(result: &ProbeResult) -> Arc<str> {
+    serde_json::to_string(result).unwrap_or_default().into()
+}
+
+fn proxy(result: &ProbeResult) -> Option<Box<str>> {
+    result.route.as_ref()?.proxy.as_deref().map(Into::into)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::daemon::record::Certificates;
+    use crate::daemon::stored_run::SharedParts;
     use crate::model::Finding;
     use crate::outcome::Outcome;
 
@@ -236,7 +265,7 @@ mod tests {
         };
         let (name, started) = (probe.into(), Some(at(second)));
         let result = Outcome { name, started, ..Outcome::of(finding) }.into();
-        let run = Certificates::default().keep(result, Duration::from_secs(10), at(second + 10));
+        let run = SharedParts::default().keep(result, Duration::from_secs(10), at(second + 10));
         log.observe(&run, Duration::from_secs(30))
     }
 

@@ -3,8 +3,9 @@
 use std::iter::once;
 
 use super::exposition::{Metric, Samples, seconds};
-use super::record::{BUCKETS, Record, Slot, StoredRun};
+use super::record::{BUCKETS, Record, Slot};
 use super::shared::Daemon;
+use super::stored_run::StoredRun;
 use crate::log;
 use crate::model::Status;
 use crate::model::text::millis;
@@ -20,15 +21,15 @@ enum Reading {
 const PER_PROBE: &[(Metric, Reading)] = &[
     (
         Metric::gauge("egress_probe_success", "Whether the last run passed or warned."),
-        Reading::LastRun(|out, run| out.value(Some(u8::from(run.result.status != Status::Fail)))),
+        Reading::LastRun(|out, run| out.value(Some(u8::from(run.common.status != Status::Fail)))),
     ),
     (
         Metric::gauge("egress_probe_cause", "The last run's finding to act on first."),
-        Reading::LastRun(|out, run| out.cause(&run.result)),
+        Reading::LastRun(|out, run| out.cause(&run.common)),
     ),
     (
         Metric::gauge("egress_probe_finding", "Each finding of the last run."),
-        Reading::LastRun(|out, run| out.findings(&run.result)),
+        Reading::LastRun(|out, run| out.findings(&run.common)),
     ),
     (
         Metric::counter("egress_probe_runs_total", "Runs, by how they ended."),
@@ -74,14 +75,14 @@ const PER_PROBE: &[(Metric, Reading)] = &[
             "egress_probe_cert_expiry_timestamp_seconds",
             "When the first certificate expires.",
         ),
-        Reading::LastRun(|out, run| out.value(run.result.expires.map(|time| time.as_second()))),
+        Reading::LastRun(|out, run| out.value(run.common.expires.map(|time| time.as_second()))),
     ),
     (
         Metric::gauge(
             "egress_probe_intercepted",
             "Whether TLS is intercepted, where that is known.",
         ),
-        Reading::LastRun(|out, run| out.value(run.result.intercepted.map(u8::from))),
+        Reading::LastRun(|out, run| out.value(run.common.intercepted.map(u8::from))),
     ),
 ];
 
@@ -148,7 +149,7 @@ fn durations(out: &mut Samples, record: &Record) {
 }
 
 fn phases(out: &mut Samples, run: &StoredRun) {
-    for (phase, millis) in run.result.timings_ms.into_iter().flat_map(|timings| timings.phases()) {
+    for (phase, millis) in run.timings.into_iter().flat_map(|timings| timings.phases()) {
         out.add("", &[("phase", phase.name())], seconds(millis));
     }
 }

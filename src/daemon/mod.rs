@@ -25,6 +25,7 @@ mod shared;
 mod start_queue;
 mod status;
 mod store;
+mod stored_run;
 mod supervisor;
 mod systemd;
 mod unsaved;

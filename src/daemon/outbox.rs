@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::probe_state::ProbeState;
-use super::record::StoredRun;
+use super::stored_run::StoredRun;
 use super::unsaved::Unsaved;
 use crate::model::{Labels, Status};
 
@@ -37,7 +37,7 @@ pub struct Outbox {
 
 #[derive(Clone)]
 pub struct Notification {
-    pub run: Rc<StoredRun>,
+    pub run: Arc<StoredRun>,
     pub labels: Labels,
     /// What was reported before, if that is known.
     pub before: Option<ProbeState>,
@@ -63,10 +63,10 @@ impl Outbox {
         self.reported.borrow().keys().cloned().collect()
     }
 
-    pub fn post(&self, run: Rc<StoredRun>, labels: Labels) {
-        let probe = &run.result.name;
+    pub fn post(&self, run: Arc<StoredRun>, labels: Labels) {
+        let probe = &run.name;
         let before = Some(self.reported(probe)).filter(|state| *state != ProbeState::UNKNOWN);
-        match run.result.status {
+        match run.common.status {
             Status::Skip | Status::Pass => self.reported.borrow_mut().remove(probe),
             _ => self.reported.borrow_mut().insert(probe.clone(), run.state()),
         };
@@ -115,7 +115,7 @@ impl Outbox {
     pub fn discard(&self) {
         for change in self.batch.take().into_iter().chain(self.queue.take()) {
             self.count_dropped(&change);
-            self.reported.borrow_mut().insert(change.run.result.name.clone(), ProbeState::UNKNOWN);
+            self.reported.borrow_mut().insert(change.run.name.clone(), ProbeState::UNKNOWN);
         }
     }
 
@@ -128,7 +128,7 @@ impl Outbox {
     pub fn delivered(&self) -> Vec<Delivered> {
         let mut states = self.reported.borrow().clone();
         for change in self.batch.borrow().iter().chain(&*self.queue.borrow()) {
-            states.insert(change.run.result.name.clone(), ProbeState::UNKNOWN);
+            states.insert(change.run.name.clone(), ProbeState::UNKNOWN);
         }
         states.into_iter().map(|(probe, state)| Delivered { probe, state }).collect()
     }
@@ -143,7 +143,7 @@ impl Outbox {
     fn keep_newest(&self) {
         let (mut queue, mut seen) = (self.queue.borrow_mut(), HashSet::new());
         for change in std::mem::take(&mut *queue).into_iter().rev() {
-            if seen.insert(change.run.result.name.clone()) {
+            if seen.insert(change.run.name.clone()) {
                 queue.push_front(change);
             } else {
                 self.count_dropped(&change);
@@ -173,8 +173,7 @@ mod tests {
     }
 
     async fn next(outbox: &Outbox) -> Vec<String> {
-        let words =
-            |change: Notification| format!("{} {}", change.run.result.name, change.run.state());
+        let words = |change: Notification| format!("{} {}", change.run.name, change.run.state());
         outbox.next_batch().await.into_iter().map(words).collect()
     }
 

@@ -1,8 +1,9 @@
 //! What the daemon remembers of each probe. All of it is bounded, and in memory only.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,9 +13,10 @@ use tokio::time::Instant;
 use super::change_filter::ChangeFilter;
 use super::intermittent::RecentFailures;
 use super::probe_state::ProbeState;
+use super::stored_run::StoredRun;
 use crate::model::probe::DEFAULT_DEADLINE;
 use crate::model::report::CertReport;
-use crate::model::text::millis;
+
 use crate::model::{Check, Probe, ProbeResult, Status};
 use crate::observe::KEEP_ALIVE_WAIT;
 
@@ -33,8 +35,8 @@ pub struct Slot {
 
 #[derive(Default)]
 pub struct Record {
-    pub latest: Option<Rc<StoredRun>>,
-    pub last_failure: Option<Rc<StoredRun>>,
+    pub latest: Option<Arc<StoredRun>>,
+    pub last_failure: Option<Arc<StoredRun>>,
     /// Oldest first, as are the changes.
     pub samples: VecDeque<Sample>,
     pub changes: VecDeque<StateChange>,
@@ -44,18 +46,9 @@ pub struct Record {
     pub buckets: [u64; BUCKETS.len()],
     pub total_seconds: f64,
     /// The leaf and its issuer, from the last run that saw a chain.
-    signed: Vec<Rc<CertReport>>,
+    signed: Vec<Arc<CertReport>>,
     pub filter: ChangeFilter,
     pub recent_failures: RecentFailures,
-}
-
-/// A result, stored so that its certificates are shared.
-pub struct StoredRun {
-    /// Without its chain.
-    pub result: ProbeResult,
-    chain: Box<[Rc<CertReport>]>,
-    pub latency_ms: f64,
-    pub ended: Timestamp,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -74,18 +67,13 @@ pub struct StateChange {
     pub state: ProbeState,
 }
 
-/// The certificates that runs hold, by fingerprint: most probes see the same CAs, and each sees
-/// the same leaf time after time.
-#[derive(Default)]
-pub struct Certificates(HashMap<String, Rc<CertReport>>);
-
 impl Slot {
     pub fn new(probe: Probe, record: Rc<RefCell<Record>>) -> Self {
         Self { probe, record, running_since: Cell::default() }
     }
 
     /// The last run, or a stand-in that says that there was none.
-    pub fn latest(&self) -> Rc<StoredRun> {
+    pub fn latest(&self) -> Arc<StoredRun> {
         let latest = self.record.borrow().latest.clone();
         latest.unwrap_or_else(|| StoredRun::stand_in(pending(&self.probe)))
     }
@@ -109,18 +97,15 @@ impl Slot {
         Some(self.running_past_hold()).filter(|time| *time > self.slow_after())
     }
 
-    /// A hold is no part of a run's latency, but the run lasts that much longer.
     pub fn slow_after(&self) -> Duration {
         match &self.probe.check {
-            Check::Network(check) => {
-                check.workload.slow_after() + check.request.hold.unwrap_or_default()
-            }
+            Check::Network(check) => check.workload.slow_after(),
             _ => self.deadline().unwrap_or(DEFAULT_DEADLINE),
         }
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        let timings = || self.record.borrow().latest.as_ref()?.result.timings_ms;
+        let timings = || self.record.borrow().latest.as_ref()?.timings;
         match &self.probe.check {
             Check::Network(check) => Some(check.workload.deadline),
             _ => timings().map(|timings| Duration::from_millis(timings.deadline)),
@@ -152,7 +137,7 @@ impl Record {
         self.runs.iter().sum()
     }
 
-    pub fn add(&mut self, run: Rc<StoredRun>) {
+    pub fn add(&mut self, run: Arc<StoredRun>) {
         let (state, seconds) = (run.state(), run.latency_ms / 1000.0);
         if state != self.state() {
             push(&mut self.changes, StateChange { time: run.ended, state }, MOST_CHANGES);
@@ -179,7 +164,7 @@ impl Record {
         let signed = std::iter::once(leaf).chain(issuer).cloned().collect();
         let before = std::mem::replace(&mut self.signed, signed);
         let rotated = before.get(1).zip(issuer).is_some_and(|(old, new)| old.sha256 != new.sha256);
-        let name = |signed: &[Rc<CertReport>]| match signed.get(1) {
+        let name = |signed: &[Arc<CertReport>]| match signed.get(1) {
             Some(issuer) => format!("{} (SHA-256 {})", issuer.subject, issuer.sha256),
             None => signed[0].issuer.clone(),
         };
@@ -195,70 +180,12 @@ fn push<T>(ring: &mut VecDeque<T>, item: T, most: usize) {
     ring.push_back(item);
 }
 
-impl StoredRun {
-    /// For a probe that has not run, or runs no more.
-    pub fn stand_in(result: ProbeResult) -> Rc<Self> {
-        Rc::new(Self { result, chain: Box::default(), latency_ms: 0.0, ended: Timestamp::now() })
-    }
-
-    pub fn started(&self) -> Timestamp {
-        self.result.started.unwrap_or(self.ended)
-    }
-
-    pub fn state(&self) -> ProbeState {
-        ProbeState { status: self.result.status, cause: self.result.cause }
-    }
-
-    pub fn whole(&self) -> ProbeResult {
-        let chain = self.chain.iter().map(|certificate| CertReport::clone(certificate)).collect();
-        ProbeResult { chain, ..self.result.clone() }
-    }
-}
-
-impl Certificates {
-    /// `took` is the latency of a check that has no timings of its own.
-    pub fn keep(
-        &mut self,
-        mut result: ProbeResult,
-        took: Duration,
-        ended: Timestamp,
-    ) -> Rc<StoredRun> {
-        let chain = std::mem::take(&mut result.chain).into_iter().map(|c| self.share(c)).collect();
-        let latency_ms = result.timings_ms.map_or(millis(took), |timings| timings.total);
-        // A copy has no spare capacity in its strings.
-        Rc::new(StoredRun { result: result.clone(), chain, latency_ms, ended })
-    }
-
-    pub fn forget_unused(&mut self) {
-        self.0.retain(|_, certificate| Rc::strong_count(certificate) > 1);
-    }
-
-    fn share(&mut self, certificate: CertReport) -> Rc<CertReport> {
-        let certificate = CertReport { der: Default::default(), ..certificate };
-        if let Some(known) = self.0.get(&certificate.sha256).filter(|known| ***known == certificate)
-        {
-            return known.clone();
-        }
-        let shared = Rc::new(certificate);
-        self.0.insert(shared.sha256.clone(), shared.clone());
-        shared
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::daemon::stored_run::SharedParts;
 
-    fn run(status: Status, millis: u64, chain: &[(&str, &str, &str)]) -> Rc<StoredRun> {
-        keep(&mut Certificates::default(), status, millis, chain)
-    }
-
-    fn keep(
-        store: &mut Certificates,
-        status: Status,
-        ms: u64,
-        chain: &[(&str, &str, &str)],
-    ) -> Rc<StoredRun> {
+    fn run(status: Status, ms: u64, chain: &[(&str, &str, &str)]) -> Arc<StoredRun> {
         let chain = chain.iter().map(|&(subject, issuer, sha256)| CertReport {
             subject: subject.into(),
             issuer: issuer.into(),
@@ -266,7 +193,7 @@ mod tests {
             ..CertReport::default()
         });
         let result = ProbeResult { status, chain: chain.collect(), ..ProbeResult::default() };
-        store.keep(result, Duration::from_millis(ms), Timestamp::UNIX_EPOCH)
+        SharedParts::default().keep(result, Duration::from_millis(ms), Timestamp::UNIX_EPOCH)
     }
 
     #[test]
@@ -301,16 +228,5 @@ mod tests {
         assert_eq!(intercepted, Some(("Public".into(), "Corp (SHA-256 c1)".into())));
         let rotated = see(&[("a", "Corp", "04"), ("Corp", "Corp", "c2")]);
         assert_eq!(rotated.unwrap().1, "Corp (SHA-256 c2)");
-    }
-
-    #[test]
-    fn a_certificate_is_stored_once_and_only_while_it_is_used() {
-        let mut store = Certificates::default();
-        let first = keep(&mut store, Status::Pass, 1, &[("a", "CA", "01"), ("CA", "CA", "ca")]);
-        let second = keep(&mut store, Status::Pass, 1, &[("b", "CA", "02"), ("CA", "CA", "ca")]);
-        assert!(Rc::ptr_eq(&first.chain[1], &second.chain[1]));
-        drop(first);
-        store.forget_unused();
-        assert_eq!((store.0.len(), second.whole().chain.len()), (2, 2));
     }
 }

@@ -9,10 +9,11 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, debug_span};
 
 use super::events;
-use super::record::{Certificates, Slot};
+use super::record::Slot;
 use super::shared::Daemon;
 use super::start_queue::{self, StartQueue};
-use crate::engine::TrialCache;
+use super::stored_run::SharedParts;
+use crate::engine::RunHistory;
 use crate::model::{Probe, ProbeResult};
 
 #[derive(Default)]
@@ -20,16 +21,16 @@ pub struct Schedule {
     /// In the config's order.
     jobs: Vec<ProbeJob>,
     queue: StartQueue,
-    runs: JoinSet<Box<(ProbeResult, TrialCache)>>,
+    runs: JoinSet<Box<(ProbeResult, RunHistory)>>,
     /// The job that each run belongs to.
     places: HashMap<Id, usize>,
-    certificates: Certificates,
+    shared: SharedParts,
 }
 
 struct ProbeJob {
     slot: Rc<Slot>,
-    /// `None` while a run has them.
-    trials: Option<TrialCache>,
+    /// `None` while a run has it.
+    history: Option<RunHistory>,
     has_run: bool,
     /// When the next run starts, or the current one did.
     due: Instant,
@@ -56,7 +57,7 @@ impl Schedule {
                     let slot = Slot::new(probe, job.slot.record.clone());
                     slot.running_since.set(job.slot.running_since.get());
                     job.slot = Rc::new(slot);
-                    job.trials = Some(TrialCache::default());
+                    job.history = Some(RunHistory::default());
                     job
                 }
                 earlier => {
@@ -64,7 +65,7 @@ impl Schedule {
                     nth += 1;
                     let record = earlier.map(|job| job.slot.record.clone()).unwrap_or_default();
                     let slot = Rc::new(Slot::new(probe, record));
-                    ProbeJob { slot, trials: None, has_run: false, due, run: None }
+                    ProbeJob { slot, history: None, has_run: false, due, run: None }
                 }
             };
             match &job.run {
@@ -93,8 +94,8 @@ impl Schedule {
         }
     }
 
-    pub fn forget_unused_certificates(&mut self) {
-        self.certificates.forget_unused();
+    pub fn forget_unused_results(&mut self) {
+        self.shared.forget_unused();
     }
 
     fn start(&mut self, daemon: &Rc<Daemon>) {
@@ -103,12 +104,12 @@ impl Schedule {
         let job = &mut self.jobs[place];
         job.slot.running_since.set(Some(now));
         let (daemon, slot) = (daemon.clone(), job.slot.clone());
-        let mut trials = job.trials.take().unwrap_or_default();
+        let mut history = job.history.take().unwrap_or_default();
         let run = self.runs.spawn_local(async move {
             let span =
                 debug_span!("run", probe = slot.probe.name, labels.json = events::labels(&slot));
-            let result = daemon.engine.run(&slot.probe, &mut trials).instrument(span).await;
-            Box::new((result, trials))
+            let result = daemon.engine.run(&slot.probe, &mut history).instrument(span).await;
+            Box::new((result, history))
         });
         self.places.insert(run.id(), place);
         (job.due, job.run) = (now, Some(run));
@@ -116,7 +117,7 @@ impl Schedule {
 
     fn end(
         &mut self,
-        ended: Result<(Id, Box<(ProbeResult, TrialCache)>), JoinError>,
+        ended: Result<(Id, Box<(ProbeResult, RunHistory)>), JoinError>,
         daemon: &Daemon,
     ) {
         let (id, outcome) = match ended {
@@ -127,12 +128,12 @@ impl Schedule {
         };
         // A run that has no place was of a probe that a reload changed or removed.
         let Some(place) = self.places.remove(&id) else { return };
-        let (job, (result, trials)) = (&mut self.jobs[place], *outcome);
-        events::record(daemon, &job.slot, result, &mut self.certificates);
+        let (job, (result, history)) = (&mut self.jobs[place], *outcome);
+        events::record(daemon, &job.slot, result, &mut self.shared);
 
         let gap = start_queue::gap(job.slot.probe.interval, !job.has_run, fastrand::f64());
         job.due = Instant::now().max(job.due + gap);
-        job.trials.get_or_insert(trials);
+        job.history.get_or_insert(history);
         (job.has_run, job.run) = (true, None);
         self.queue.add(place, job.due);
     }

@@ -1,13 +1,13 @@
 //! The daemon's reports, incidents and history as JSON, a probe at a time.
 
 use std::iter::once;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::record::StoredRun;
 use super::shared::{Daemon, Setup};
+use super::stored_run::StoredRun;
 use crate::model::Report;
 use crate::model::incident::IncidentList;
 use crate::model::text::count;
@@ -77,8 +77,8 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-fn report(mut frame: Report, runs: Vec<Rc<StoredRun>>) -> impl Iterator<Item = String> {
-    frame.status = runs.iter().map(|run| run.result.status).max().unwrap_or_default();
+fn report(mut frame: Report, runs: Vec<Arc<StoredRun>>) -> impl Iterator<Item = String> {
+    frame.status = runs.iter().map(|run| run.common.status).max().unwrap_or_default();
     let results =
         runs.into_iter().map(|run| serde_json::to_string(&run.whole()).unwrap_or_default());
     filled(&serde_json::to_string(&frame).unwrap_or_default(), "results", results)
@@ -104,7 +104,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::daemon::record::Certificates;
+    use crate::daemon::stored_run::SharedParts;
     use crate::model::{ProbeResult, Status};
 
     #[test]
@@ -115,8 +115,7 @@ mod tests {
             let mut whole = Report::new(results.clone(), None, Timestamp::UNIX_EPOCH);
             whole.notes.push(r#""results":[]"#.into());
             let frame = Report { results: Vec::new(), status: Status::Skip, ..whole.clone() };
-            let keep =
-                |result| Certificates::default().keep(result, Duration::ZERO, Timestamp::MIN);
+            let keep = |result| SharedParts::default().keep(result, Duration::ZERO, Timestamp::MIN);
             let json: String = report(frame, results.into_iter().map(keep).collect()).collect();
             assert_eq!(serde_json::from_str::<Report>(&json).unwrap(), whole);
         }

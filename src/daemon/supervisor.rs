@@ -138,7 +138,7 @@ impl Supervisor {
     }
 
     fn tick(&mut self) {
-        self.schedule.forget_unused_certificates();
+        self.schedule.forget_unused_results();
         self.systemd.alive(|| self.daemon.summary());
     }
 

@@ -26,6 +26,7 @@ mod reach;
 mod redact;
 mod refusal;
 pub mod registry;
+pub mod repeated;
 pub mod route;
 mod tls;
 mod transfer;

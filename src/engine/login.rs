@@ -13,9 +13,9 @@ use crate::model::Finding;
 use crate::model::route::Proxy;
 use crate::model::text::duration;
 
-/// The longest that an attempt waits for another's verdict. PAM and directories take seconds to
-/// reject a password.
-pub const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// The longest that an attempt waits for another's verdict. PAM takes seconds to reject a password,
+/// and a proxy whose first directory server is down takes tens of seconds.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// The attempt that went first may be stalled by its host. So another goes after this long, and
 /// further ones at doubling gaps.
 pub const FIRST_GAP: Duration = Duration::from_secs(1);
@@ -84,7 +84,7 @@ impl LoginLimiter {
                 LoginState::Rejected { pause, retry, .. } if self.retries && now >= *retry => {
                     *pause = (*pause * 2).min(LONGEST_RETRY);
                     *retry = now + *pause;
-                    return permit(None);
+                    return permit(Some(now));
                 }
                 LoginState::Rejected { finding, at, retry, .. } => {
                     return Err(self.held_back(finding, *at, *retry - now));
@@ -154,6 +154,11 @@ impl ProxyAccount {
 }
 
 impl LoginPermit {
+    /// Whether others wait for the verdict that this attempt gets.
+    pub fn is_asking(&self) -> bool {
+        self.asking_since.is_some()
+    }
+
     pub fn report(&self, verdict: LoginVerdict) {
         let now = Instant::now();
         let mut state = self.account.state();
@@ -246,9 +251,16 @@ mod tests {
             [Some(0), Some(1000), Some(3000), Some(7000), None]
         );
         assert_eq!(
-            many_attempts(&LoginLimiter::default(), 60_000, || LoginVerdict::Unknown).await,
-            [0, 1000, 3000, 7000, 10_000].map(Some)
+            many_attempts(&LoginLimiter::default(), 90_000, || LoginVerdict::Unknown).await,
+            [0, 1000, 3000, 7000, 15_000].map(Some)
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rejection_that_takes_half_a_minute_costs_five_of_many_attempts() {
+        let limiter = LoginLimiter::default();
+        let groups = join_all((0..20).map(|_| many_attempts(&limiter, 30_000, rejected))).await;
+        assert_eq!(groups.into_iter().flatten().flatten().count(), 5);
     }
 
     #[tokio::test(start_paused = true)]

@@ -11,6 +11,7 @@ mod process;
 mod pull;
 mod redirect;
 pub mod roots;
+mod suspension;
 mod trials;
 
 use std::collections::HashSet;
@@ -23,15 +24,18 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, join_all};
 use futures_util::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use self::connector::Connector;
 use self::inputs::InputReader;
 use self::login::LoginLimiter;
 use self::names::Surveyor;
-use self::network::NetworkRun;
+use self::network::{FirstAttempt, NetworkRun};
 use self::redirect::RedirectFilter;
-pub use self::trials::TrialCache;
+pub use self::suspension::RunHistory;
+use self::suspension::{UNSUSPENDED_RUNS, can_suspend};
+use self::trials::TrialCache;
 use crate::model::time::TimeCheck;
 use crate::model::{Check, NetworkCheck, Probe, ProbeResult, Scheme, Workload};
 use crate::outcome::Outcome;
@@ -53,6 +57,8 @@ pub struct Engine {
     /// Of all calls of `run_all`, since a later one may repeat only what failed.
     tunnels: Mutex<PassedTunnels>,
     pub repeats: Option<Repeats>,
+    /// A permit for each silent run that keeps its state. `None` where all do.
+    unsuspended: Option<Semaphore>,
 }
 
 /// Several attempts for each target, one after the other.
@@ -70,6 +76,7 @@ impl Engine {
             connector: Connector::new(LoginLimiter::default(), AT_ONCE),
             files: InputReader::patient(),
             names: Surveyor::thorough(),
+            unsuspended: None,
             repeats: None,
             tunnels: Mutex::default(),
         }
@@ -81,6 +88,7 @@ impl Engine {
             connector: Connector::new(LoginLimiter::retrying(), SCHEDULED_TRIAL_ROUNDS),
             files: InputReader::default(),
             names: Surveyor::default(),
+            unsuspended: Some(Semaphore::new(UNSUSPENDED_RUNS)),
             repeats: None,
             tunnels: Mutex::default(),
         }
@@ -103,8 +111,8 @@ impl Engine {
         Self { repeats: count.map(|count| Repeats { count, made: Arc::default() }), ..self }
     }
 
-    pub async fn run(&self, probe: &Probe, cache: &mut TrialCache) -> ProbeResult {
-        self.outcome(probe, cache).await.into()
+    pub async fn run(&self, probe: &Probe, history: &mut RunHistory) -> ProbeResult {
+        self.outcome(probe, history).await.into()
     }
 
     /// Runs the probes concurrently, and gives what `keep` makes of each in the same order.
@@ -149,26 +157,30 @@ impl Engine {
     }
 
     async fn repeated(&self, probe: &Probe) -> Outcome {
-        let mut cache = TrialCache::default();
+        let mut history = RunHistory::default();
         let (Some(repeats), Check::Network(_)) = (&self.repeats, &probe.check) else {
-            return self.outcome(probe, &mut cache).await;
+            return self.outcome(probe, &mut history).await;
         };
         let mut series = Series::default();
         for _ in 0..repeats.count {
-            series.add(self.outcome(probe, &mut cache).await);
+            series.add(self.outcome(probe, &mut history).await);
             repeats.made.fetch_add(1, Ordering::Relaxed);
         }
         series.into()
     }
 
-    async fn outcome(&self, probe: &Probe, cache: &mut TrialCache) -> Outcome {
+    async fn outcome(&self, probe: &Probe, history: &mut RunHistory) -> Outcome {
         let started = Timestamp::now();
         let reads = || self.files.reads_of(probe);
         let run = match &probe.check {
             Check::Network(check) if check.target.scheme == Scheme::Image => {
-                pull::run(self.network_run(), check, cache).boxed()
+                pull::run(self.network_run(), check, &mut history.trials).boxed()
             }
-            Check::Network(check) => self.network_run().probe(check, cache).boxed(),
+            Check::Network(check) => match self.unsuspended.as_ref().filter(|_| can_suspend(check))
+            {
+                Some(room) => suspension::probe(self.network_run(), room, check, history).boxed(),
+                None => self.network_run().probe(check, &mut history.trials).boxed(),
+            },
             Check::Route(check) => async { route_only(check) }.boxed(),
             Check::Cert(check) => {
                 let (check, store) = (check.clone(), Arc::clone(&self.files.store));
@@ -202,6 +214,7 @@ impl Engine {
             confined_to: None,
             keeps_body: false,
             started: Instant::now(),
+            first: FirstAttempt::Usual,
         }
     }
 }

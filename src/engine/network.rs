@@ -1,5 +1,6 @@
 //! One network probe: each hop is routed, observed and diagnosed afresh.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -17,9 +18,10 @@ use crate::diagnose::{self, Attribution, Facts};
 use crate::model::observation::{Failure, Fault, Observation};
 use crate::model::report::{Phase, Timings};
 use crate::model::route::Route;
-use crate::model::trial::{Change, Hello};
+use crate::model::trial::Change;
 use crate::model::{Finding, NetworkCheck, PerClient, Secret};
-use crate::observe::{Attempt, FirstHop, Goal};
+use crate::observe::suspend::Suspender;
+use crate::observe::{Attempt, Goal};
 use crate::outcome::Outcome;
 use crate::outcome::network::add_time;
 use crate::route::{self, Routing};
@@ -33,6 +35,16 @@ pub(super) struct NetworkRun<'a> {
     pub confined_to: Option<RedirectFilter<'a>>,
     pub keeps_body: bool,
     pub started: Instant,
+    pub first: FirstAttempt<'a>,
+}
+
+/// How the first hop's attempt comes about.
+#[derive(Clone, Copy)]
+pub(super) enum FirstAttempt<'a> {
+    Usual,
+    MaySuspend(&'a Suspender<'a>),
+    /// It was suspended, and has timed out.
+    Made(&'a Mutex<Option<Observation>>),
 }
 
 impl NetworkRun<'_> {
@@ -46,7 +58,7 @@ impl NetworkRun<'_> {
         Self { started: Instant::now(), ..self }.all_hops(check, cache).await
     }
 
-    async fn all_hops(self, check: &NetworkCheck, cache: &mut TrialCache) -> Outcome {
+    pub async fn all_hops(mut self, check: &NetworkCheck, cache: &mut TrialCache) -> Outcome {
         let deadline = check.workload.deadline;
         let mut timings = Timings { deadline: deadline.as_millis() as u64, ..Timings::default() };
         let (mut hop, mut left) = (check.clone(), deadline);
@@ -57,6 +69,7 @@ impl NetworkRun<'_> {
         let mut lag = Duration::ZERO;
         let mut outcome = loop {
             let mut outcome = self.hop(&hop, left, cache).await;
+            self.first = FirstAttempt::Usual;
             clients = outcome.clients.into_iter().fold(clients, PerClient::worst);
             let Some(seen) = outcome.seen() else { break outcome };
             left = left.saturating_sub(seen.elapsed());
@@ -125,10 +138,8 @@ impl NetworkRun<'_> {
         let workload = &check.workload;
         let Inputs { route, message, trust, secrets } =
             &self.files.read(check, route, self.keeps_body).boxed().await?;
-        let (permit, time) = self.wait_for_login(route, workload.deadline, time).await?;
-        let (first_hop, hello, goal) = (FirstHop::default(), Hello::Usual, Goal::Send(message));
-        let first = Attempt { check, route, trust, first_hop, hello, goal, time, granted: None };
-        let (mut seen, who) = self.observe(first, permit, secrets).await;
+        let mut first = Attempt::usual(check, route, trust, Goal::Send(message), time);
+        let (mut seen, who) = self.first_attempt(&mut first, secrets).await?;
         let facts = Facts { check, route, seen: &seen, trials: &[], secrets };
         let mut diagnosis = diagnose::attempt(&facts, &who, trust, Timestamp::now());
         let most = time_left(workload.deadline, self.started.elapsed(), self.confined_to.is_some());
@@ -160,6 +171,31 @@ impl NetworkRun<'_> {
         Ok(Outcome::of_attempt(check, route, trust, seen, trials.to_vec(), diagnosis))
     }
 
+    /// Leaves in `attempt` the time that it was given.
+    async fn first_attempt(
+        self,
+        attempt: &mut Attempt<'_>,
+        secrets: &[Secret],
+    ) -> Result<(Observation, Attribution), Finding> {
+        let Attempt { check, route, .. } = *attempt;
+        if let FirstAttempt::Made(made) = self.first
+            && let Some(seen) = made.lock().unwrap_or_else(PoisonError::into_inner).take()
+        {
+            let who = Attribution::of(&Facts { check, route, seen: &seen, trials: &[], secrets });
+            return Ok((seen, who));
+        }
+        let (permit, time) =
+            self.wait_for_login(route, check.workload.deadline, attempt.time).await?;
+        attempt.time = time;
+        let suspender = match self.first {
+            // The proxy's verdict on a password must be read.
+            _ if permit.as_ref().is_some_and(LoginPermit::is_asking) => None,
+            FirstAttempt::MaySuspend(suspender) => Some(suspender),
+            FirstAttempt::Usual | FirstAttempt::Made(_) => None,
+        };
+        Ok(self.observe(Attempt { suspender, ..*attempt }, permit, secrets).boxed().await)
+    }
+
     /// Where the handshake was ended to protect a client certificate, one without it shows who
     /// answers.
     async fn observe(
@@ -176,7 +212,8 @@ impl NetworkRun<'_> {
             return first;
         };
         let time = attempt.time.saturating_sub(first.0.elapsed());
-        let again = Attempt { goal: Goal::Through(Phase::Response), time, ..attempt };
+        let again =
+            Attempt { goal: Goal::Through(Phase::Response), time, suspender: None, ..attempt };
         let second = self.connector.observe(again, permit, secrets).boxed().await;
         let [one, other] = [&first, &second].map(|(seen, _)| Some(&seen.chain()?.certificates));
         if one == other { second } else { first }

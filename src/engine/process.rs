@@ -13,9 +13,8 @@ use crate::diagnose::{self, Facts};
 use crate::input::background;
 use crate::model::probe::Request;
 use crate::model::report::Phase;
-use crate::model::trial::Hello;
 use crate::model::{Finding, Host, NetworkCheck, Scheme, Target};
-use crate::observe::{self, Attempt, FirstHop, Goal};
+use crate::observe::{self, Attempt, Goal};
 use crate::outcome::Outcome;
 use crate::route::{self, Routing};
 
@@ -74,9 +73,8 @@ impl ProcessRun<'_> {
         let Inputs { route, trust, secrets, .. } =
             &self.files.read(check, routing.route()?, false).await.ok()?;
         let permit = self.connector.admit(route, LONGEST_WAIT).await.ok()?;
-        let (goal, time) = (Goal::Through(Phase::Response), self.time());
-        let (first_hop, hello) = (FirstHop::default(), Hello::Usual);
-        let attempt = Attempt { check, route, trust, first_hop, hello, goal, time, granted: None };
+        let attempt =
+            Attempt::usual(check, route, trust, Goal::Through(Phase::Response), self.time());
         let (seen, who) = self.connector.observe(attempt, permit, secrets).await;
         let facts = Facts { check, route, seen: &seen, trials: &[], secrets };
         let cause = diagnose::attempt(&facts, &who, trust, Timestamp::now()).failures().min()?;

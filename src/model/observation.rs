@@ -253,6 +253,12 @@ pub fn is_much_lag(lag: Duration, elapsed: Duration) -> bool {
     lag > (elapsed / 4).max(Duration::from_millis(250))
 }
 
+impl Failure {
+    pub fn is_timeout(&self) -> bool {
+        self.fault == Fault::TimedOut
+    }
+}
+
 impl Observation {
     pub fn elapsed(&self) -> Duration {
         self.phases.iter().map(|(_, time)| *time).sum()

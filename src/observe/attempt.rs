@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::message::Confidential;
+use super::suspend::Suspender;
 use crate::model::NetworkCheck;
 use crate::model::report::Phase;
 use crate::model::route::Route;
@@ -24,6 +25,7 @@ pub struct Attempt<'a> {
     pub time: Duration,
     /// Told when a proxy grants the tunnel.
     pub granted: Option<&'a Notify>,
+    pub suspender: Option<&'a Suspender<'a>>,
 }
 
 /// What a trial may change about the TCP connection.
@@ -45,6 +47,24 @@ pub enum Goal<'a> {
 }
 
 impl<'a> Attempt<'a> {
+    /// As the workload would make it.
+    pub fn usual(
+        check: &'a NetworkCheck,
+        route: &'a Route,
+        trust: &'a Arc<Trust>,
+        goal: Goal<'a>,
+        time: Duration,
+    ) -> Self {
+        let (first_hop, hello) = (FirstHop::default(), Hello::Usual);
+        Self { check, route, trust, first_hop, hello, goal, time, granted: None, suspender: None }
+    }
+
+    /// The client's own limit on the handshake with the target.
+    pub(super) fn handshake_limit(&self) -> Duration {
+        let limit = self.check.workload.choice.client.handshake_limit(self.check.target.scheme);
+        limit.unwrap_or(Duration::MAX)
+    }
+
     pub(super) fn stops_before(&self, phase: Phase) -> bool {
         matches!(self.goal, Goal::Through(last) if last < phase)
     }

@@ -13,8 +13,10 @@ mod ntp;
 mod payload;
 pub mod process;
 mod recorder;
+mod send_queue;
 mod server_hello;
 mod socket;
+pub mod suspend;
 mod tap;
 mod tls;
 

@@ -36,7 +36,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn enter(&mut self, phase: Phase) {
-        self.stop_clock();
+        self.end(Ok(()));
         self.running = Some((phase, Instant::now()));
         let target = &self.attempt.check.target;
         debug!(event = "phase", %target, phase = phase.name(), "phase started");
@@ -50,11 +50,13 @@ impl<'a> Recorder<'a> {
 
     pub fn watch(&mut self, stream: Stream) -> Stream {
         self.tap = Tap::default();
+        self.attempt.suspender.inspect(|suspender| suspender.note_tap(&self.tap));
         self.tap.on(stream)
     }
 
     /// What follows is not the workload's time, and a fault in it is not the workload's.
     pub fn stop_clock(&mut self) {
+        self.attempt.suspender.inspect(|suspender| suspender.close_sockets());
         self.end(Ok(()));
     }
 

@@ -59,7 +59,12 @@ impl Tap {
 
     /// How long ago the last byte passed.
     pub fn quiet(&self) -> Duration {
-        self.notes().last_byte.map_or(Duration::ZERO, |time| time.elapsed())
+        self.since_last_byte().unwrap_or_default()
+    }
+
+    /// `None` before the first.
+    pub fn since_last_byte(&self) -> Option<Duration> {
+        self.notes().last_byte.map(|time| time.elapsed())
     }
 
     /// Whether TLS underneath ended with the connection, and not by an alert.

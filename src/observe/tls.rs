@@ -1,6 +1,6 @@
 //! The TLS handshake, with the peer's chain captured whether or not it verifies.
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use jiff::Timestamp;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -12,9 +12,8 @@ use rustls::sign::CertifiedKey;
 use rustls::{
     ClientConfig, ClientConnection, DigitallySignedStruct, ProtocolVersion, SignatureScheme,
 };
-use tokio_rustls::TlsConnector;
-
 use tokio::sync::Semaphore;
+use tokio_rustls::TlsConnector;
 
 use super::server_hello;
 use super::tap::{Stream, Tap};
@@ -26,8 +25,8 @@ use crate::model::{Client, Host, Workload};
 use crate::pki::cert::Cert;
 use crate::pki::{Trust, VerifiedPeer};
 
-/// How many threads may judge chains at once.
-const MOST_VERIFYING: usize = 4;
+/// How many threads may judge chains by the same roots at once.
+const MOST_VERIFYING: usize = 2;
 const RENEGOTIATION_INFO: u16 = 0xff01;
 /// The length of an RSA-2048 key's SubjectPublicKeyInfo, less some slack for its exponent.
 const SHORTEST_RSA_KEY_INFO: usize = 290;
@@ -61,7 +60,9 @@ struct Progress {
 }
 
 /// Judges chains off the runtime's thread, since that may read a folder of roots.
-pub struct Verifier(Arc<Semaphore>);
+/// Each set of roots has its own limit, so a folder that blocks holds up only its own probes.
+#[derive(Default)]
+pub struct Verifier(Mutex<Vec<(Weak<Trust>, Weak<Semaphore>)>>);
 
 pub struct Offer {
     pub host: Host,
@@ -95,12 +96,6 @@ impl Offer {
     }
 }
 
-impl Default for Verifier {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MOST_VERIFYING)))
-    }
-}
-
 impl Verifier {
     /// Does nothing where no chain has come, or it is judged already.
     pub async fn verify(&self, handshake: &Arc<HandshakeRecorder>) {
@@ -109,14 +104,24 @@ impl Verifier {
         if let Some(verdict) = trust.remembered(&sent, host, *client, Timestamp::now()) {
             return handshake.note_verdict(verdict);
         }
-        let (handshake, permit) =
-            (Arc::clone(handshake), Arc::clone(&self.0).acquire_owned().await);
+        let (handshake, permit) = (Arc::clone(handshake), self.limit(trust).acquire_owned().await);
         // Without a verdict there is no `VerifiedPeer`.
         let _ = background::call(move || {
             handshake.verify(&sent);
             drop(permit);
         })
         .await;
+    }
+
+    fn limit(&self, trust: &Arc<Trust>) -> Arc<Semaphore> {
+        let mut in_use = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.retain(|(_, limit)| limit.strong_count() > 0);
+        let known = in_use.iter().find(|(known, _)| known.as_ptr() == Arc::as_ptr(trust));
+        known.and_then(|(_, limit)| limit.upgrade()).unwrap_or_else(|| {
+            let limit = Arc::new(Semaphore::new(MOST_VERIFYING));
+            in_use.push((Arc::downgrade(trust), Arc::downgrade(&limit)));
+            limit
+        })
     }
 }
 
@@ -302,5 +307,20 @@ fn session(connection: &ClientConnection, received: &[u8]) -> Session {
             && server_hello::has_extension(received, RENEGOTIATION_INFO) == Some(false),
         key_exchange: group.map(Into::into),
         alpn: connection.alpn_protocol().map(|name| String::from_utf8_lossy(name).into_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pki::trust::{BundleSource, Origin};
+
+    #[test]
+    fn roots_whose_threads_are_all_blocked_hold_up_no_others() {
+        let roots = || Trust::only(BundleSource::in_memory(Origin::Given, Arc::default())).into();
+        let (verifier, blocked, other) = (Verifier::default(), roots(), roots());
+        let take = |trust| verifier.limit(trust).try_acquire_owned().ok();
+        let held: Vec<_> = std::iter::from_fn(|| take(&blocked)).take(100).collect();
+        assert_eq!((held.len(), take(&other).is_some()), (MOST_VERIFYING, true));
     }
 }

@@ -70,7 +70,7 @@ fn links(is_paused: bool) -> Markup {
 fn cards(nth: usize, group: Vec<ProbeView>) -> impl Iterator<Item = String> {
     let size = group.len();
     let findings =
-        Group::of(group.iter().map(|probe| &probe.run.result).collect()).statement().findings;
+        Group::of(group.iter().map(|probe| &*probe.run.common).collect()).statement().findings;
     group.into_iter().enumerate().map(move |(at, probe)| {
         let mut part = String::new();
         if at == 0 {
@@ -95,12 +95,12 @@ fn cards(nth: usize, group: Vec<ProbeView>) -> impl Iterator<Item = String> {
 }
 
 fn headline(ProbeView { run, slot, hanging_for }: &ProbeView) -> Markup {
-    let Some(time) = hanging_for else { return html::headline(&run.result) };
+    let Some(time) = hanging_for else { return html::headline(&run.whole()) };
     let deadline = slot.deadline().map(|time| format!(" (deadline {})", duration(time)));
     html! {
         div.headline {
-            h2 { (html::mark(Status::Warn)) " " (Shown(&run.result.name)) }
-            @if let Some(target) = wording::target(&run.result) { span.target { (Shown(target)) } }
+            h2 { (html::mark(Status::Warn)) " " (Shown(&run.name)) }
+            @if let Some(target) = wording::target(&run.whole()) { span.target { (Shown(target)) } }
             span.verdict {
                 code.warn { "hanging" } " no result after " (wording::span(*time))
                 (deadline.unwrap_or_default())

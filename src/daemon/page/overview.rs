@@ -3,13 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::daemon::incidents::IncidentLog;
-use crate::daemon::record::{Slot, StoredRun};
+use crate::daemon::record::Slot;
+use crate::daemon::stored_run::StoredRun;
 use crate::model::Status;
 use crate::report::group;
 use crate::report::html::{self, Shown};
@@ -25,14 +27,14 @@ pub struct Overview {
 
 pub struct ProbeView {
     pub slot: Rc<Slot>,
-    pub run: Rc<StoredRun>,
+    pub run: Arc<StoredRun>,
     /// Not set for a probe that is failing already: its cause says more.
     pub hanging_for: Option<Duration>,
 }
 
 impl ProbeView {
     pub fn status(&self) -> Status {
-        if self.hanging_for.is_some() { Status::Warn } else { self.run.result.status }
+        if self.hanging_for.is_some() { Status::Warn } else { self.run.common.status }
     }
 }
 
@@ -40,11 +42,11 @@ impl Overview {
     pub fn of(slots: &[Rc<Slot>]) -> Self {
         let view = |slot: &Rc<Slot>| {
             let run = slot.latest();
-            let hanging_for = slot.hanging_for().filter(|_| run.result.status != Status::Fail);
+            let hanging_for = slot.hanging_for().filter(|_| run.common.status != Status::Fail);
             ProbeView { slot: slot.clone(), run, hanging_for }
         };
         let views: Vec<_> = slots.iter().map(view).collect();
-        let leads = group::leads(views.iter().map(|view| &view.run.result));
+        let leads = group::leads(views.iter().map(|view| &*view.run.common));
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (lead, view) in leads.into_iter().zip(views) {
             groups.entry((view.hanging_for.is_none(), lead)).or_default().push(view);
@@ -70,7 +72,7 @@ impl Overview {
 
     pub fn wrong_now(&self, incidents: &IncidentLog, now: Timestamp) -> Markup {
         let has_cause = |(_, group): &(usize, &Vec<ProbeView>)| {
-            group[0].run.result.cause.is_some() && group[0].hanging_for.is_none()
+            group[0].run.common.cause.is_some() && group[0].hanging_for.is_none()
         };
         let causes: Vec<_> = self.groups.iter().enumerate().filter(has_cause).collect();
         let hanging = self.groups.iter().position(|group| group[0].hanging_for.is_some());
@@ -104,7 +106,7 @@ impl Overview {
 }
 
 fn cause_line(nth: usize, group: &[ProbeView], incidents: &IncidentLog, now: Timestamp) -> Markup {
-    let result = &group[0].run.result;
+    let result = &group[0].run.common;
     let since = group.iter().filter_map(|view| incidents.since(&view.slot.probe.name)).min();
     let time = since.and_then(|since| now.duration_since(since).try_into().ok());
     let cause = result.findings.first().map(|cause| (cause.code.name(), &*cause.summary));

@@ -17,7 +17,7 @@ pub fn compose(host: &str, changes: &[Notification]) -> Value {
         lines.push(format!("and {} more", changes.len() - MOST_LINES));
     }
     if let [only] = changes
-        && let Some(cause) = cause(&only.run.result)
+        && let Some(cause) = cause(&only.run.common)
     {
         lines.extend(format!("Fix: {}", cause.fix).lines().map(inert));
     }
@@ -26,11 +26,11 @@ pub fn compose(host: &str, changes: &[Notification]) -> Value {
 }
 
 fn line(Notification { run, before, .. }: &Notification) -> String {
-    let (mark, name) = (wording::mark(run.result.status), &run.result.name);
+    let (mark, name) = (wording::mark(run.common.status), &run.name);
     let after = before.map(|before| format!(", after {before}")).unwrap_or_default();
-    inert(&match cause(&run.result) {
+    inert(&match cause(&run.common) {
         Some(cause) => format!("{mark} {name}: {}. {}", run.state(), excerpt(&cause.summary)),
-        None if run.result.status == Status::Skip => {
+        None if run.common.status == Status::Skip => {
             format!("{mark} {name}: is no longer probed{after}")
         }
         None => format!("{mark} {name}: passes again{after}"),
@@ -38,10 +38,10 @@ fn line(Notification { run, before, .. }: &Notification) -> String {
 }
 
 fn details(Notification { run, labels, before, .. }: &Notification) -> Value {
-    let result = &run.result;
+    let result = &run.common;
     json!({
-        "probe": result.name,
-        "target": result.target,
+        "probe": run.name,
+        "target": run.target,
         "labels": labels,
         "time": run.ended,
         "status": result.status,
@@ -70,14 +70,14 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::daemon::record::Certificates;
+    use crate::daemon::stored_run::SharedParts;
     use crate::model::{Code, Finding, Labels};
     use crate::outcome::Outcome;
 
     fn change(summary: &str) -> Notification {
         let findings = vec![Finding::fail(Code::ProxyDenied, summary).fix("Add:\n  acl ok")];
         let result = Outcome { name: "iam".into(), ..Outcome::of(findings) }.into();
-        let run = Certificates::default().keep(result, Duration::ZERO, Timestamp::UNIX_EPOCH);
+        let run = SharedParts::default().keep(result, Duration::ZERO, Timestamp::UNIX_EPOCH);
         Notification { run, labels: Labels::default(), before: None, was_given_up: false }
     }
 

@@ -109,8 +109,9 @@ async fn open(
         time: LONGEST_SILENCE_WAIT.min(recorder.attempt.time / 3),
         for_other_ip_version: !workload.choice.client.profile().wire.races_ip_versions,
     };
+    let (small_packets, suspender) = (first_hop.small_packets, recorder.attempt.suspender);
     let stream =
-        tcp::connect(&seen.resolved, port, wait, first_hop.small_packets, &mut seen.addresses)
+        tcp::connect(&seen.resolved, port, wait, small_packets, suspender, &mut seen.addresses)
             .await?;
     (seen.local, seen.remote) = (stream.local_addr().ok(), stream.peer_addr().ok());
     if recorder.attempt.check.request.hold.is_some() {

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::model::observation::{AddressAttempt, Fault};
 use crate::observe::socket;
+use crate::observe::suspend::Suspender;
 
 /// How long an address has before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -28,6 +29,7 @@ pub async fn connect(
     port: u16,
     wait: SilenceWait,
     small_packets: bool,
+    suspender: Option<&Suspender<'_>>,
     tried: &mut Vec<AddressAttempt>,
 ) -> Result<TcpStream, Fault> {
     let mut waiting = alternate_families(addresses).into_iter();
@@ -36,7 +38,12 @@ pub async fn connect(
         if let Some(address) = waiting.next() {
             let (address, index) = (SocketAddr::new(address, port), tried.len());
             tried.push(AddressAttempt { address, outcome: None });
-            racing.push(async move { (index, socket::connect(address, small_packets).await) });
+            let stream = socket::start_connecting(address, small_packets);
+            suspender.inspect(|suspender| suspender.note_socket(stream.as_ref().ok()));
+            racing.push(async move { (index, async { socket::connected(stream?).await }.await) });
+        }
+        if waiting.len() == 0 {
+            suspender.inspect(|it| it.waits_for(|index| tried[index].outcome.is_none()));
         }
         let ended = tokio::select! {
             biased;
@@ -57,6 +64,7 @@ pub async fn connect(
                 {
                     tried[other].outcome = Some(ended.map(drop).map_err(Fault::from));
                 }
+                suspender.inspect(|suspender| suspender.waits_for(|other| other == index));
                 stream.set_nodelay(true)?;
                 return Ok(stream);
             }
@@ -113,6 +121,7 @@ mod tests {
             open.port(),
             SilenceWait::default(),
             false,
+            None,
             &mut tried,
         )
         .await

@@ -57,9 +57,7 @@ pub async fn secure(
     };
     let handshake = recorder.tls.insert(HandshakeRecorder::new(offer));
     let ended = handshake.run(stream, &recorder.tap, recorder.verifier);
-    let limit = attempt.check.workload.choice.client.handshake_limit(attempt.check.target.scheme);
-    let ended =
-        timeout(limit.unwrap_or(Duration::MAX), ended).await.unwrap_or(Err(Fault::TimedOut));
+    let ended = timeout(attempt.handshake_limit(), ended).await.unwrap_or(Err(Fault::TimedOut));
     recorder.seen.tls = Some(handshake.handshake());
     let (stream, peer) = ended.inspect_err(|_| {
         recorder.seen.plain_answer = plain_answer(&recorder.tap.traffic().first)
