@@ -1,5 +1,6 @@
 //! A file of certificates: what its author meant it to hold, and what each client loads from it.
 
+mod built_in;
 mod damage;
 mod jks;
 pub mod key_store;
@@ -115,14 +116,11 @@ impl Bundle {
     /// Mozilla's roots, as of this build.
     pub fn built_in() -> &'static Arc<Self> {
         static ROOTS: LazyLock<Arc<Bundle>> = LazyLock::new(|| {
-            let entries = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().filter_map(|der| {
-                let subject_index = Cert::subject_of_remains(der)?.index();
-                Some(BundleEntry {
-                    der: der.clone(),
-                    line: 0,
-                    loaded: PerClient::all(true),
-                    subject_index,
-                })
+            let entries = built_in::ROOTS.iter().map(|&(der, subject_index)| BundleEntry {
+                der: der.into(),
+                line: 0,
+                loaded: PerClient::all(true),
+                subject_index,
             });
             Arc::new(Bundle { entries: entries.collect(), ..Bundle::default() })
         });
@@ -188,13 +186,16 @@ impl Bundle {
         is_decoded: PerClient<bool>,
         stops: &mut PerClient<Option<usize>>,
     ) {
-        let cert = Cert::parse(&piece.der);
+        let known = built_in::find(&piece.der);
+        let cert = if known.is_some() { None } else { Cert::parse(&piece.der) };
         let conditions = cert.as_ref().map(Conditions::of);
-        let mut flaw = piece.flaw.or(cert.is_none().then_some(DamageKind::Corrupt));
+        let subject_index =
+            known.map(|(_, index)| index).or(cert.as_ref().map(|it| it.subject.index()));
+        let mut flaw = piece.flaw.or(subject_index.is_none().then_some(DamageKind::Corrupt));
         let loaded = PerClient::from_fn(|client| {
             let fault = conditions.as_ref().and_then(|all| all.unparsable_by(client).next());
             flaw = flaw.take().or(fault.cloned().map(DamageKind::Unparsable));
-            let is_parsed = cert.is_some() && fault.is_none();
+            let is_parsed = subject_index.is_some() && fault.is_none();
             let is_strict = client.profile().chain.pem == PemReader::StopsAtBadBlock;
             if is_strict && is_decoded[client] && !is_parsed {
                 stops[client] = Some(stops[client].map_or(line, |stop| stop.min(line)));
@@ -210,8 +211,9 @@ impl Bundle {
                 subject: Cert::subject_of_remains(&piece.der).map(|subject| subject.0.into()),
             });
         }
-        if let Some(subject_index) = cert.map(|cert| cert.subject.index()) {
-            self.entries.push(BundleEntry { der: piece.der.into(), line, loaded, subject_index });
+        if let Some(subject_index) = subject_index {
+            let der = known.map_or_else(|| piece.der.into(), |(der, _)| der.into());
+            self.entries.push(BundleEntry { der, line, loaded, subject_index });
         }
     }
 
@@ -242,7 +244,7 @@ struct Lines<'a> {
 impl Lines<'_> {
     fn at(&mut self, offset: usize) -> usize {
         let passed = self.bytes.get(self.offset..offset).unwrap_or_default();
-        self.line += passed.iter().filter(|byte| **byte == b'\n').count();
+        self.line += memchr::memchr_iter(b'\n', passed).count();
         self.offset += passed.len();
         self.line
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use base64::Engine as _;
 
+use super::built_in;
 use super::damage::DamageKind;
 use super::pem::BASE64;
 use crate::model::text::excerpt;
@@ -93,7 +94,8 @@ impl Found {
         let regular = regular_base64(body);
         let is_regular = regular.is_some();
         let mut data = regular.unwrap_or_else(|| loose_base64(body));
-        if let Some(length) = shape::certificate(&data).map(<[u8]>::len) {
+        let whole = built_in::find(&data).map(|(der, _)| der).or_else(|| shape::certificate(&data));
+        if let Some(length) = whole.map(<[u8]>::len) {
             let trailer = data.split_off(length);
             if label == "TRUSTED CERTIFICATE" && !is_trusted_for_servers(&trailer) {
                 return self.other(label);
@@ -297,7 +299,7 @@ fn markers(bytes: &[u8]) -> impl Iterator<Item = PemMarker> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {
-            let start = at + bytes[at..].iter().position(|byte| matches!(byte, b'-' | 0xe2))?;
+            let start = at + memchr::memchr2(b'-', 0xe2, &bytes[at..])?;
             at = start + bytes[start..].iter().take_while(|byte| is_dash(byte)).count();
             let is_wording =
                 |byte: &&u8| byte.is_ascii_alphanumeric() || b" #\n\xc2\xa0".contains(byte);
@@ -361,5 +363,5 @@ fn is_digit(byte: u8) -> bool {
 }
 
 fn contains(bytes: &[u8], part: &[u8]) -> bool {
-    bytes.windows(part.len()).any(|window| window == part)
+    memchr::memmem::find(bytes, part).is_some()
 }
