@@ -22,8 +22,8 @@ const OUTLINE_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct IncidentLog {
-    /// By probe.
-    ongoing: HashMap<String, StoredIncident>,
+    /// By probe. Boxed, since the table has room for up to twice as many.
+    ongoing: HashMap<String, Box<StoredIncident>>,
     ended: Vec<StoredIncident>,
     ended_bytes: usize,
     /// A config is in use, so probes may have run.
@@ -76,7 +76,7 @@ impl IncidentLog {
             change = LogChange::Event;
         }
         let Some(cause) = cause else { return change };
-        self.ongoing.insert(probe.clone(), StoredIncident::open(run, cause));
+        self.ongoing.insert(probe.clone(), StoredIncident::open(run, cause).into());
         LogChange::Event
     }
 
@@ -95,7 +95,7 @@ impl IncidentLog {
         for mut incident in saved {
             let IncidentOutline { probe, ended, last_seen, .. } = &mut incident.outline;
             if ended.is_none() && !self.has_started && !self.ongoing.contains_key(probe) {
-                self.ongoing.insert(probe.clone(), incident);
+                self.ongoing.insert(probe.clone(), incident.into());
             } else {
                 ended.get_or_insert(*last_seen);
                 self.add_ended(incident);
@@ -111,7 +111,8 @@ impl IncidentLog {
     }
 
     pub fn newest_first(&self) -> Vec<StoredIncident> {
-        let mut all: Vec<_> = self.ongoing.values().chain(&self.ended).cloned().collect();
+        let mut all: Vec<_> =
+            self.ongoing.values().map(Box::as_ref).chain(&self.ended).cloned().collect();
         all.sort_by_key(|incident| Reverse(incident.outline.started));
         all
     }
@@ -125,7 +126,7 @@ impl IncidentLog {
         if let Some(mut incident) = self.ongoing.remove(probe) {
             // The clock may have been set back.
             incident.outline.ended = Some(time.max(incident.outline.started));
-            self.add_ended(incident);
+            self.add_ended(*incident);
         }
     }
 

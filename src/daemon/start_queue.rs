@@ -10,7 +10,7 @@ use tokio::time::Instant;
 const WIDEST_STAGGER: Duration = Duration::from_millis(25);
 /// After a pause, overdue probes start at most this many times faster than usual: all at once
 /// they would need the memory of all, and would measure one another.
-const CATCH_UP: f64 = 4.0;
+const CATCH_UP: f64 = 2.0;
 const WIDEST_SPACING: Duration = Duration::from_millis(5);
 /// What may start together, since timers are coarser than the spacing of many probes.
 const BURST: Duration = Duration::from_millis(20);
@@ -81,13 +81,13 @@ mod tests {
         let mut queue = StartQueue::for_intervals([INTERVAL; 1000].into_iter());
         (0..1000).for_each(|place| queue.add(place, start));
         let woken = start + 10 * INTERVAL;
-        assert_eq!(std::iter::from_fn(|| queue.take(woken)).count(), 6);
+        assert_eq!(std::iter::from_fn(|| queue.take(woken)).count(), 5);
         let mut last = woken;
         while let Some(next) = queue.next_start() {
             last = next;
             queue.take(next).unwrap();
         }
-        assert_eq!((last - woken).as_secs(), 3);
+        assert_eq!((last - woken).as_secs(), 4);
     }
 
     #[test]

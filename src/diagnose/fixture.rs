@@ -75,7 +75,7 @@ impl Case {
     }
 
     pub fn answers_the_hello(mut self, answer: &str) -> Self {
-        self.seen.plain_answer = Some(response(answer));
+        self.seen.plain_answer = Some(response(answer).into());
         self.received(b"HTTP/1.1").fails(Phase::Tls, Fault::Protocol("corrupt".into()))
     }
 

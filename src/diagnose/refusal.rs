@@ -165,7 +165,7 @@ pub fn finding(facts: &Facts<'_>, refusal: &Refusal) -> Finding {
 
 fn answer<'a>(facts: &Facts<'a>) -> Option<&'a Response> {
     let seen = facts.seen;
-    seen.response.as_ref().or(seen.plain_answer.as_ref()).or(seen.connect_reply.as_ref())
+    seen.response.as_ref().or(seen.plain_answer.as_deref()).or(seen.connect_reply.as_ref())
 }
 
 fn evidence(facts: &Facts<'_>, refusal: &Refusal) -> impl Iterator<Item = String> {

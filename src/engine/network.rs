@@ -26,6 +26,9 @@ use crate::outcome::Outcome;
 use crate::outcome::network::add_time;
 use crate::route::{self, Routing};
 
+/// Runs are suspended only in a wide outage, when memory is short and few trials say enough.
+const RESUMED_TRIALS_WEIGHT: u32 = 8;
+
 #[derive(Clone, Copy)]
 pub(super) struct NetworkRun<'a> {
     pub connector: &'a Connector,
@@ -156,7 +159,9 @@ impl NetworkRun<'_> {
             Some(other) => self.files.with_password(other, &workload.proxies).await.ok(),
             None => None,
         };
-        let round = Round { connector: self.connector, first, facts, other_route, most };
+        let is_resumed = matches!(self.first, FirstAttempt::Made(_));
+        let weight = if is_resumed { RESUMED_TRIALS_WEIGHT } else { 1 };
+        let round = Round { connector: self.connector, first, facts, other_route, most, weight };
         let survey = self.names.survey(&facts, &diagnosis, most).boxed();
         let (trials, dns) = tokio::join!(cache.get_or_run(round, &diagnosis).boxed(), survey);
         seen.dns = dns;

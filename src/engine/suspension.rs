@@ -22,7 +22,7 @@ use crate::outcome::network::add_time;
 
 /// How many silent runs keep their state. Only those beyond are suspended.
 pub const UNSUSPENDED_RUNS: usize = 16;
-const LEAST_PATIENCE: Duration = Duration::from_millis(500);
+const LEAST_PATIENCE: Duration = Duration::from_millis(300);
 
 /// What a probe's earlier runs have shown.
 #[derive(Default)]

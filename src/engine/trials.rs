@@ -39,6 +39,8 @@ pub(super) struct Round<'a> {
     pub facts: Facts<'a>,
     pub other_route: Option<Route>,
     pub most: Duration,
+    /// How many of `Connector::trial_rounds` it counts as.
+    pub weight: u32,
 }
 
 impl TrialCache {
@@ -77,7 +79,7 @@ impl Round<'_> {
         if planned.is_empty() || self.most < Duration::from_millis(100) {
             return None;
         }
-        let _permit = self.connector.trial_rounds.try_acquire().ok()?;
+        let _permit = self.connector.trial_rounds.try_acquire_many(self.weight).ok()?;
         let (end, watch) = (Instant::now() + time, self.connector.watch_lag());
         let mut running: FuturesUnordered<_> =
             planned.iter().map(|&trial| self.trial(trial, end)).collect();

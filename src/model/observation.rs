@@ -40,7 +40,7 @@ pub struct Observation {
     pub socks_reply: Option<SocksReply>,
     pub tls: Option<Handshake>,
     /// A plain HTTP answer that came in reply to the ClientHello.
-    pub plain_answer: Option<Response>,
+    pub plain_answer: Option<Box<Response>>,
     /// The answer to a hello that offers old versions and ciphers.
     pub server_hello: Option<ServerHello>,
     pub asked: Option<Asked>,
@@ -196,7 +196,7 @@ pub struct Response {
     pub version: http::Version,
     pub status: http::StatusCode,
     pub headers: HeaderMap,
-    pub trailers: HeaderMap,
+    pub trailers: Option<Box<HeaderMap>>,
     /// The start of the body.
     pub body: Vec<u8>,
     pub body_bytes: u64,
@@ -329,7 +329,8 @@ impl Response {
 
     /// A field of the trailers, or of the headers where the answer is "trailers only".
     pub fn grpc_field(&self, name: &str) -> Option<&str> {
-        self.trailers.get(name).or_else(|| self.headers.get(name))?.to_str().ok()
+        let trailer = self.trailers.as_ref().and_then(|trailers| trailers.get(name));
+        trailer.or_else(|| self.headers.get(name))?.to_str().ok()
     }
 
     pub fn grpc_status(&self) -> Option<u32> {

@@ -65,7 +65,7 @@ impl Network {
         });
         let is_silent = async {
             let Some(suspender) = attempt.suspender else { return std::future::pending().await };
-            suspender.is_due(&watch).await;
+            suspender.is_due().await;
             suspender
         };
         let (ended, suspender) = tokio::select! {

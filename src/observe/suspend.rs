@@ -100,14 +100,14 @@ impl<'a> Suspender<'a> {
     }
 
     /// Ends when the attempt is to be suspended, which may be never.
-    pub(super) async fn is_due(&self, watch: &LagWatch) {
-        loop {
-            // After a pause of this process, bytes may wait unread in the attempt's buffers.
-            let (lag, silence) = (watch.lag(), self.silence());
-            sleep(self.patience.saturating_sub(silence).max(self.patience / 4)).await;
-            if self.silence() >= self.patience && watch.lag() == lag {
-                break;
-            }
+    pub(super) async fn is_due(&self) {
+        // In several steps, since after a pause of this process bytes may wait in its buffers.
+        const STEPS: u32 = 3;
+        let (mut steps, mut activity) = (0, None);
+        while steps < STEPS {
+            sleep(self.patience / STEPS).await;
+            let before = std::mem::replace(&mut activity, self.last_activity());
+            steps = if activity.is_some() && activity == before { steps + 1 } else { 0 };
         }
         if let Ok(_permit) = self.room.try_acquire() {
             self.close_sockets();
@@ -129,9 +129,9 @@ impl<'a> Suspender<'a> {
         self.has_suspended.notify_one();
     }
 
-    fn silence(&self) -> Duration {
+    fn last_activity(&self) -> Option<Instant> {
         let Awaited { tap, since, .. } = &*lock(&self.awaited);
-        since.map_or(Duration::ZERO, |since| tap.since_last_byte().unwrap_or(since.elapsed()))
+        since.map(|since| tap.last_byte().map_or(since, Instant::from_std))
     }
 }
 

@@ -59,12 +59,11 @@ impl Tap {
 
     /// How long ago the last byte passed.
     pub fn quiet(&self) -> Duration {
-        self.since_last_byte().unwrap_or_default()
+        self.last_byte().map_or(Duration::ZERO, |time| time.elapsed())
     }
 
-    /// `None` before the first.
-    pub fn since_last_byte(&self) -> Option<Duration> {
-        self.notes().last_byte.map(|time| time.elapsed())
+    pub fn last_byte(&self) -> Option<Instant> {
+        self.notes().last_byte
     }
 
     /// Whether TLS underneath ended with the connection, and not by an alert.

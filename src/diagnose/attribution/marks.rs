@@ -31,7 +31,7 @@ pub fn refusal(facts: &Facts<'_>, interception: &Interception) -> Option<Refusal
         return Some(refusal);
     }
     // 400 is how any HTTP port answers a ClientHello, a proxy's too.
-    if let Some(answer) = facts.seen.plain_answer.as_ref().filter(|answer| answer.status != 400) {
+    if let Some(answer) = facts.seen.plain_answer.as_deref().filter(|answer| answer.status != 400) {
         return forward_proxy(facts, answer);
     }
     // Behind a public chain even Squid's page is the origin's, which may run Squid itself.

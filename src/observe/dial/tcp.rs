@@ -34,6 +34,7 @@ pub async fn connect(
 ) -> Result<TcpStream, Fault> {
     let mut waiting = alternate_families(addresses).into_iter();
     let mut racing = FuturesUnordered::new();
+    tried.reserve_exact(waiting.len());
     loop {
         if let Some(address) = waiting.next() {
             let (address, index) = (SocketAddr::new(address, port), tried.len());

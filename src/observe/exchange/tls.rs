@@ -60,7 +60,7 @@ pub async fn secure(
     let ended = timeout(attempt.handshake_limit(), ended).await.unwrap_or(Err(Fault::TimedOut));
     recorder.seen.tls = Some(handshake.handshake());
     let (stream, peer) = ended.inspect_err(|_| {
-        recorder.seen.plain_answer = plain_answer(&recorder.tap.traffic().first)
+        recorder.seen.plain_answer = plain_answer(&recorder.tap.traffic().first).map(Box::new)
     })?;
     Ok((!attempt.stops_before(Phase::Response)).then_some(Secured { stream, peer }))
 }

@@ -112,7 +112,7 @@ impl Pending {
                         search.feed(&data, &mut response.search_time).await;
                     }
                 }
-                Err(frame) => response.trailers = frame.into_trailers().unwrap_or_default(),
+                Err(frame) => response.trailers = frame.into_trailers().ok().map(Box::new),
             }
             if response.body_bytes > limit && !self.body.is_end_stream() {
                 return Ok(());

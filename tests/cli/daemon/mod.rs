@@ -3,6 +3,7 @@
 mod endpoint;
 mod faults;
 mod incidents;
+mod outage;
 mod reload;
 mod reporting;
 mod webhook;
