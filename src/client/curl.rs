@@ -48,8 +48,12 @@ pub static PROFILE: ClientProfile = ClientProfile {
     roots: RootRules {
         variables: &["CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR"],
         locate: |settings| RootLocations {
-            main: RootFile::named(settings, &["CURL_CA_BUNDLE", "SSL_CERT_FILE"])
-                .unwrap_or(RootFile::System),
+            // In curl 7.88, SSL_CERT_DIR turns SSL_CERT_FILE off.
+            main: match settings.variable("SSL_CERT_DIR") {
+                Some(_) => RootFile::named(settings, &["CURL_CA_BUNDLE"]),
+                None => RootFile::named(settings, &["CURL_CA_BUNDLE", "SSL_CERT_FILE"]),
+            }
+            .unwrap_or(RootFile::System),
             extra: Some(match settings.variable("CURL_CA_BUNDLE") {
                 Some(_) => ExtraLocation::SystemFolders,
                 None => ExtraLocation::Folders,

@@ -170,3 +170,13 @@ fn curl_drops_its_folder_for_its_own_bundle() {
     curl("SSL_CERT_FILE").report().passes();
     curl("CURL_CA_BUNDLE").report().fails("trust.unknown_authority");
 }
+
+#[test]
+fn curl_ignores_ssl_cert_file_where_ssl_cert_dir_is_set() {
+    let world = World::new();
+    let (origin, empty) = (world.origin(|_| Reply::ok()), Folder::new());
+    let root = world.folder.write("root.pem", world.public_root.pem());
+    let curl = || check(&origin, "curl").env("SSL_CERT_FILE", &root);
+    curl().report().passes();
+    curl().env("SSL_CERT_DIR", empty.root()).report().fails("trust.unknown_authority");
+}
