@@ -188,7 +188,7 @@ fn choose(settings: &ProxySettings, target: &Target, client: Client) -> ClientRo
     };
     let route = match rule {
         Rule::NotExempt => proxy_url::parse(&proxy, client).map(|proxy| {
-            let is_tunnel = target.scheme != Scheme::Http && !proxy.scheme.is_socks();
+            let is_tunnel = !target.scheme.is_plain_http() && !proxy.scheme.is_socks();
             let login = proxy.login.filter(|_| !is_tunnel || (rules.logs_in_for_tunnels)(settings));
             Route::Proxy(Proxy { login, ..proxy })
         }),
@@ -311,6 +311,17 @@ mod tests {
         let emptied =
             ProxySettings { no_proxy: Some(String::new()), ..given("p.test:1", &["NO_PROXY=*"]) };
         assert_eq!(ways(&emptied, "a.test"), "ppp");
+    }
+    #[test]
+    fn java_withholds_the_proxys_password_only_from_a_tunnel() {
+        let proxy = Some(Secret::new("http://user:hunter2@p.test:1"));
+        let settings = ProxySettings { proxy, ..settings_of(&[]) };
+        let sends_password = |target: &str| {
+            let routing = resolve(&settings, &target.parse().unwrap(), Client::Java);
+            routing.route().and_then(Route::proxy).unwrap().login.is_some()
+        };
+        assert!(sends_password("http://a.test") && sends_password("ws://a.test"));
+        assert!(!sends_password("https://a.test") && !sends_password("wss://a.test"));
     }
 
     #[test]
