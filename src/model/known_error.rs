@@ -5,7 +5,7 @@ use super::Code;
 const PAGE: &str = include_str!("../../docs/symptoms.md");
 
 pub struct KnownError {
-    /// The part of the message that it was known by.
+    /// The phrase that matched the message.
     pub phrase: &'static str,
     pub causes: Vec<Code>,
     pub command: &'static str,
@@ -63,6 +63,14 @@ mod tests {
                 Code::ProxyDenied,
             ),
             ("getaddrinfo ENOTFOUND a.test", Code::DnsNotFound),
+            (
+                "Unable to connect to proxy. Your proxy appears to only use HTTP and not HTTPS",
+                Code::ProxyWrongScheme,
+            ),
+            ("certificate verify failed: IP address mismatch, cert", Code::CertNameMismatch),
+            (r#"Get "https://a.test/": EOF"#, Code::TlsReset),
+            (r#"Get "https://a.test/": unexpected EOF"#, Code::HttpTruncated),
+            (r#"Get "https://a.test/": Service Unavailable"#, Code::ProxyUpstreamDns),
         ] {
             assert_eq!(KnownError::of(message).unwrap().causes[0], cause, "{message}");
         }
