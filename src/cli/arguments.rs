@@ -1,4 +1,4 @@
-//! Reads the command line: `check` as the default command, short help, and errors that help.
+//! Reads the command line: `check` as the default command, short help, and hints in usage errors.
 
 use std::ffi::OsString;
 
@@ -13,7 +13,7 @@ const MAIN_COMMANDS: &[&str] = &["check", "trace", "preflight", "run", "status",
 const MAIN_FLAGS: &[&str] =
     &["pid", "proxy", "trust_bundle", "client", "deadline", "format", "verbose"];
 /// A command with more arguments than this shows only the main ones with `-h`.
-const MOST_SHOWN: usize = 12;
+const MAX_SHORT_HELP_ARGS: usize = 12;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,7 +48,7 @@ fn shortened(command: Command) -> Command {
     let command = command.mut_subcommands(|command| {
         let (is_main, is_long) = (
             MAIN_COMMANDS.contains(&command.get_name()),
-            command.get_arguments().count() > MOST_SHOWN,
+            command.get_arguments().count() > MAX_SHORT_HELP_ARGS,
         );
         let examples =
             EXAMPLES.lines().filter(|line| line.contains(&format!(" {} ", command.get_name())));
@@ -72,7 +72,7 @@ fn shortened(command: Command) -> Command {
                     .help("go, curl, python, java or node [default: go]"),
                 "format" => arg
                     .help_heading(None)
-                    .value_name("FORM")
+                    .value_name("FORMAT")
                     .help("text, json, junit or html [default: text]"),
                 _ => arg.help_heading(None),
             })
@@ -91,7 +91,7 @@ fn for_curl_users(error: &clap::Error) -> Option<clap::Error> {
     Some(clap::Error::raw(error.kind(), format!("curl's {flag} {}\n", curl::advice(&flag)?)))
 }
 
-/// clap repeats a wrong argument, which may hold a password or a token.
+/// clap echoes an invalid argument, which may hold a password or a token.
 fn without_secrets(mut error: clap::Error) -> clap::Error {
     let is_header = error
         .get(ContextKind::InvalidArg)

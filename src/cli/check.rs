@@ -30,7 +30,7 @@ pub struct CheckArgs {
     #[arg(value_name = "TARGET")]
     #[arg(required_unless_present_any = ["config", "profile", "targets_file"])]
     targets: Vec<TargetArgument>,
-    /// Also probe the targets in this file, one on each line
+    /// Also probe the targets in this file, one per line
     #[arg(long, value_name = "FILE")]
     targets_file: Vec<PathBuf>,
     /// Also run the probes of this YAML file
@@ -42,7 +42,7 @@ pub struct CheckArgs {
     /// A profile's parameter, such as region=us-east-2
     #[arg(long, value_name = "KEY=VALUE", value_parser = profile::parameter)]
     set: Vec<(String, String)>,
-    /// Repeat what fails until all pass or this time is over
+    /// Retry failed probes until all pass or this time has elapsed
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     wait: Option<Duration>,
     /// Make this many attempts for each target, each with a new lookup and connection
@@ -51,10 +51,10 @@ pub struct CheckArgs {
     /// Show each probe and its route, and send nothing
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
-    /// Write each chain that was seen into this folder, as PEM
+    /// Save each certificate chain in this folder, as PEM
     #[arg(long, value_name = "DIR")]
     save_chain: Option<PathBuf>,
-    /// Probe as this running process: its client, settings, roots, network and name servers
+    /// Probe as this running process: its client, proxy, CAs, network and DNS
     #[arg(long, conflicts_with_all = ["from_cluster", "from_workload"])]
     pid: Option<u32>,
     #[command(flatten)]
@@ -63,7 +63,7 @@ pub struct CheckArgs {
     settings: Settings,
     #[command(flatten)]
     request: RequestKeys,
-    /// The request's body, from a file of text
+    /// The request body, from a text file
     #[arg(long, value_name = "FILE", conflicts_with = "body", help_heading = "The request")]
     body_file: Option<PathBuf>,
     #[command(flatten)]
@@ -79,12 +79,12 @@ impl CheckArgs {
                 Some(of_cluster) => of_cluster,
                 None => (super::environment_of(self.pid)?, Vec::new()),
             };
-        // Before a lookup has started a thread, which would stay behind.
+        // Enter before a lookup starts a thread, which would stay in the old namespace.
         if let Some(process) = environment.process.as_ref().filter(|_| !self.dry_run) {
             environment.network = observe::process::enter(process);
         }
         let probes = self.probes(&environment)?;
-        // It has all of a process's variables and arguments.
+        // It holds all of the process's variables and arguments, which may be secrets.
         drop(environment);
         if probes.is_empty() {
             return Err(Error::new(
@@ -108,7 +108,7 @@ impl CheckArgs {
         Ok(self.output.print(&report))
     }
 
-    /// Targets, then the config's probes, then profiles. The config's top also fills in flags.
+    /// Targets, then the config's probes, then profiles. Top-level keys fill in unset flags.
     fn probes(&mut self, environment: &Environment) -> Result<Vec<Probe>, Error> {
         let targets = targets::gather(std::mem::take(&mut self.targets), &self.targets_file)?;
         if let Some(file) = self.body_file.take() {
@@ -165,23 +165,25 @@ async fn until_all_pass(
     let start = Instant::now();
     let mut results: Vec<Finished> = output::with_progress(engine, probes.iter().collect()).await;
     let Some(end) = wait.map(|wait| start + wait) else { return results };
-    let (mut pause, mut last_said) = (FIRST_PAUSE, String::new());
+    let (mut pause, mut last_message) = (FIRST_PAUSE, String::new());
     loop {
         let failed: Vec<usize> = (0..probes.len())
             .filter(|&index| results[index].worst().status == Status::Fail)
             .collect();
         if failed.is_empty()
-            || failed.iter().any(|&index| is_hopeless(&probes[index], results[index].worst()))
+            || failed
+                .iter()
+                .any(|&index| is_permanent_failure(&probes[index], results[index].worst()))
         {
             return results;
         }
         let causes: std::collections::BTreeSet<Code> =
             failed.iter().filter_map(|&index| results[index].worst().cause).collect();
-        let said =
+        let message =
             format!("waiting: {} of {} fail, with {}", failed.len(), probes.len(), list(causes));
-        if said != last_said {
-            let _ = writeln!(std::io::stderr(), "{}", printable(&said));
-            last_said = said;
+        if message != last_message {
+            let _ = writeln!(std::io::stderr(), "{}", printable(&message));
+            last_message = message;
         }
         let round = async {
             sleep(pause).await;
@@ -200,7 +202,7 @@ fn has_not_failed(result: &ProbeResult) -> bool {
 }
 
 /// Rejected credentials are not sent again, and only those in a file can change.
-fn is_hopeless(probe: &Probe, result: &ProbeResult) -> bool {
+fn is_permanent_failure(probe: &Probe, result: &ProbeResult) -> bool {
     let can_change = matches!(&probe.check, Check::Network(check)
         if check.workload.proxies.password_file.is_some());
     result.cause == Some(Code::ProxyAuthRejected) && !can_change

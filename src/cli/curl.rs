@@ -17,7 +17,7 @@ pub struct CurlFlags {
     #[arg(short, long, alias = "data-binary", value_name = "TEXT|@FILE")]
     #[arg(conflicts_with_all = ["body", "body_file"])]
     data: Option<Secret>,
-    /// The same as --deadline, and it takes plain seconds too
+    /// The same as --deadline; a number without a unit is seconds
     #[arg(short, long, alias = "timeout", value_name = "SECONDS", value_parser = seconds)]
     #[arg(conflicts_with = "deadline")]
     max_time: Option<Duration>,
@@ -51,7 +51,7 @@ impl CurlFlags {
             if let Some(other) = targets.iter().find(|it| (&it.host, it.port) != (host, *port)) {
                 return Err(Error::new(format!(
                     "--resolve is for {host}:{port}, and {other} has another host or port. Check \
-                     it in a call of its own"
+                     it in a separate command"
                 )));
             }
             request.address = Some(*address);
@@ -73,7 +73,7 @@ pub fn body_in(file: PathBuf) -> Result<Secret, Error> {
 pub fn advice(flag: &str) -> Option<&'static str> {
     Some(match flag {
         "-k" | "--insecure" | "--proxy-insecure" => {
-            "is not needed: the chain and who answered are shown even if the certificate does not \
+            "is not needed: the chain and who responded are shown even if the certificate does not \
              verify. The path, headers and body are never sent to such a peer, since they may \
              hold secrets. To trust a CA for one check, use --extra-ca FILE"
         }

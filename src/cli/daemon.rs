@@ -19,10 +19,10 @@ pub struct RunArgs {
     /// Where to serve metrics and status; :PORT means every address [default: 127.0.0.1:9477]
     #[arg(long, value_name = "ADDR")]
     listen: Option<Listen>,
-    /// The form of the log on stderr [default: journald's fields under systemd, else text]
+    /// The format of the log on stderr [default: journald's fields under systemd, else text]
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     log_format: Option<LogFormat>,
-    /// Keep incidents and what the webhook was told in this folder [default: $STATE_DIRECTORY]
+    /// Store incidents and the webhook's state in this folder [default: $STATE_DIRECTORY]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     #[command(flatten)]

@@ -34,7 +34,7 @@ impl ExplainArgs {
     }
 }
 
-/// A message is not repeated, since it may hold a URL with a password.
+/// A message is not echoed, since it may hold a URL with a password.
 fn unknown(name: &str) -> Error {
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c)) {
         return Error::new(
@@ -51,7 +51,7 @@ fn unknown(name: &str) -> Error {
 fn causes(KnownError { phrase, causes, command }: KnownError) -> String {
     format!(
         "Likely causes of \"{phrase}\":\n\n{}\nTo find out which it is, run:\n  {command}\n\
-         Or let the program itself show it:\n  egress-probe trace -- COMMAND\n",
+         Or trace the program itself:\n  egress-probe trace -- COMMAND\n",
         list(&causes)
     )
 }

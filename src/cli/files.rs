@@ -24,10 +24,10 @@ pub struct CertArgs {
     /// The private key that must belong to it
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// Who must be able to read the certificate and the key, by name or by number
+    /// The user who must be able to read the certificate and the key, as a name or an ID
     #[arg(long, value_name = "USER[:GROUP]", value_parser = account)]
     readable_by: Option<String>,
-    /// Check its chain against these roots
+    /// Verify its chain against this CA bundle
     #[arg(long, value_name = "FILE")]
     trust_bundle: Option<PathBuf>,
     #[command(flatten)]
@@ -43,7 +43,7 @@ pub struct BundleArgs {
     /// A copy that must hold the same certificates, in any order
     #[arg(long, value_name = "FILE")]
     copy: Option<PathBuf>,
-    /// Write every whole certificate of the bundle to this new file, once each, as clean PEM
+    /// Write the bundle's complete certificates to this new file, as PEM without duplicates
     #[arg(long, value_name = "FILE")]
     save_repaired: Option<PathBuf>,
     #[command(flatten)]
@@ -54,10 +54,10 @@ pub struct BundleArgs {
 
 #[derive(clap::Args)]
 struct Rules {
-    /// Whose rules decide the status: go, curl, python, java or node [default: go]
+    /// The client whose rules decide the status: go, curl, python, java or node [default: go]
     #[arg(long, ignore_case = true, hide_possible_values = true, value_name = "NAME")]
     client: Option<Client>,
-    /// Holds the password of a JKS or PKCS#12 store [default: changeit, or none]
+    /// A file with the password of a JKS or PKCS#12 store [default: changeit, or none]
     #[arg(long, value_name = "FILE")]
     trust_store_password_file: Option<PathBuf>,
 }
@@ -108,8 +108,9 @@ pub fn save_chains(report: &Report, folder: &Path) -> io::Result<()> {
         }
         let seen = result.started.map(|time| format!(" at {time:.0}")).unwrap_or_default();
         let target = printable(result.target.as_deref().unwrap_or(&result.name));
-        let mut text =
-            format!("# Seen for {target}{seen}. It is evidence, not a bundle to trust.\n");
+        let mut text = format!(
+            "# Seen for {target}{seen}. For diagnosis only: do not use it as a CA bundle.\n"
+        );
         for cert in &result.chain {
             text += &format!(
                 "# Subject: {}\n# Issuer: {}\n# SHA-256: {}\n",
@@ -140,7 +141,7 @@ fn save_repaired(report: &Report, path: &Path) -> io::Result<String> {
         blocks.map(|cert| format!("# {}\n{}", cert.subject, to_pem(&cert.der))).collect();
     if text.is_empty() {
         return Ok(format!(
-            "No whole certificate was found, so {} was not written.",
+            "No complete certificate was found, so {} was not written.",
             path.display()
         ));
     }
@@ -153,10 +154,10 @@ fn name(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("expected a name")
 }
 
-/// A misspelt user is a wrong call. As a finding, it would make a script mend a sound file.
+/// A misspelt user is a usage error. As a finding, it could make a script change a correct file.
 fn account(text: &str) -> Result<String, String> {
     let user = name(text)?;
     access::look_up(&user)
-        .map_err(|reason| format!("{reason}; numbers work too, as in 1001:1001"))?;
+        .map_err(|reason| format!("{reason}; numeric IDs work too, as in 1001:1001"))?;
     Ok(user)
 }

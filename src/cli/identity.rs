@@ -36,19 +36,19 @@ pub struct OidcArgs {
 
 #[derive(clap::Args)]
 pub struct RbacArgs {
-    /// Files or trees whose roles and +kubebuilder:rbac markers are linted; - is standard input
+    /// Files or folders whose roles and +kubebuilder:rbac markers are linted; - is standard input
     #[arg(value_name = "PATH", required_unless_present = "need", value_parser = path)]
     paths: Vec<PathBuf>,
     /// Ask the API server about this permission: VERB[,VERB]:RESOURCE[.GROUP][/SUBRESOURCE][:NAME]
     #[arg(long, value_name = "VERB:RESOURCE", num_args = 1..)]
     need: Vec<RequiredAccess>,
-    /// Whom to ask about, such as system:serviceaccount:NAMESPACE:NAME [default: the caller]
+    /// The user to check, such as system:serviceaccount:NAMESPACE:NAME [default: the caller]
     #[arg(long = "as", value_name = "USER", requires = "need")]
     user: Option<String>,
-    /// A group of that user's, beyond those that its name implies
+    /// An extra group of that user, besides those that its name implies
     #[arg(long, value_name = "GROUP", requires = "user")]
     as_group: Vec<String>,
-    /// Where the permissions are needed [default: in every namespace]
+    /// The namespace in which the permissions are needed [default: all namespaces]
     #[arg(long, short, requires = "need")]
     namespace: Option<String>,
     #[command(flatten)]
@@ -59,13 +59,13 @@ pub struct RbacArgs {
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
-    /// Files or trees of manifests to compare with the live objects; - is standard input
+    /// Files or folders of manifests to compare with the live objects; - is standard input
     #[arg(long, value_name = "PATH", required = true, num_args = 1.., value_parser = path)]
     manifests: Vec<PathBuf>,
     /// The ClusterOperator whose relatedObjects must cover the manifests
     #[arg(long, value_name = "NAME")]
     operator: Option<String>,
-    /// Where the manifests that name no namespace were applied
+    /// The namespace of manifests that do not name one
     #[arg(long, short)]
     namespace: Option<String>,
     #[command(flatten)]
@@ -80,7 +80,7 @@ pub struct ClusterSource {
     /// Take the proxy, NO_PROXY and trusted CA from OpenShift's proxy/cluster object
     #[arg(long, conflicts_with = "from_workload")]
     from_cluster: bool,
-    /// Take them from a container of a pod, or of any workload with a pod template
+    /// Take the proxy settings and trusted CAs from a container of a pod, Deployment or the like
     #[arg(long, value_name = "NAMESPACE/[KIND/]NAME[/CONTAINER]")]
     from_workload: Option<WorkloadName>,
     #[command(flatten)]
@@ -91,7 +91,7 @@ pub struct ClusterSource {
 struct ApiServerArgs {
     #[command(flatten)]
     server: ServerKeys,
-    /// How long all requests to the API server may take together [default: 10s]
+    /// The timeout for all requests to the API server together [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     deadline: Option<Duration>,
 }
@@ -189,7 +189,7 @@ async fn run(
         counted
             .filter_map(|result| Some(format!("{}: {}.", result.name, result.outcome.as_ref()?))),
     );
-    // What a daemon reports and tries again is a usage error here.
+    // What the daemon would report and retry is a usage error here.
     let mut findings = report.results.iter().flat_map(|result| &result.findings);
     match findings.find(|it| it.code == Code::ProbeCannotRun && it.severity == Severity::Fail) {
         Some(unusable) => Err(Error::new(unusable.evidence.join("; "))),

@@ -58,11 +58,11 @@ enum Command {
     Run(Box<daemon::RunArgs>),
     /// Print a running daemon's latest report
     Status(Box<daemon::StatusArgs>),
-    /// Print a saved JSON report in any form. Sends nothing
+    /// Print a saved JSON report in any format. Sends nothing
     Show(saved::ShowArgs),
-    /// Say what differs between two saved JSON reports
+    /// Compare two saved JSON reports
     Diff(saved::DiffArgs),
-    /// Say which clients go direct and which by proxy, and by which rule. Sends nothing
+    /// Show which clients go direct and which use the proxy, and by which rule. Sends nothing
     Route(Box<route::RouteArgs>),
     /// Check a certificate file: validity, names, its key, and who can read it
     Cert(Box<files::CertArgs>),
@@ -173,7 +173,7 @@ fn refuse(error: &Error) -> ExitCode {
     ExitCode::from(2)
 }
 
-/// The usual soft limit of 1024 is for programs that call select(). Go lifts it too.
+/// The usual soft limit of 1024 is for programs that call select(). Go raises it too.
 fn allow_more_sockets() {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = Some(limit.maximum.unwrap_or(10_240));

@@ -19,7 +19,7 @@ use crate::report::{self, Format};
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "The report", about = None, long_about = None)]
 pub struct Output {
-    /// The report's form [default: text]
+    /// The report's format [default: text]
     #[arg(
         long = "output",
         short = 'o',
@@ -28,7 +28,7 @@ pub struct Output {
         value_name = "text|json|junit|html"
     )]
     pub(super) format: Option<Format>,
-    /// Show every phase and the whole chain, also of what passed
+    /// Show every phase and the certificate chain, also for probes that passed
     #[arg(long, short)]
     pub(super) verbose: bool,
 }
@@ -47,7 +47,7 @@ impl Output {
         }
     }
 
-    /// For what is no report, and so has only two forms.
+    /// For output that is not a report, and has only two formats.
     pub fn print_other(
         &self,
         value: &impl Serialize,
@@ -57,7 +57,11 @@ impl Output {
         emit(&match self.format.unwrap_or_default() {
             Format::Text => text(self.options()),
             Format::Json => report::json(value),
-            _ => return Err(Error::new("expected --output text or json: this has no other form")),
+            _ => {
+                return Err(Error::new(
+                    "expected --output text or json: this command has no other format",
+                ));
+            }
         })?;
         Ok(ExitCode::from(u8::from(has_failed)))
     }
@@ -133,7 +137,7 @@ pub fn report(results: Vec<ProbeResult>) -> Report {
     Report::new(results, Some(host), Timestamp::now())
 }
 
-/// Writes to stdout, with styles only where they are wanted. A reader that has left is no error.
+/// Writes to stdout, with styles only where they are wanted. A closed pipe is not an error.
 pub fn emit(text: &str) -> Result<(), Error> {
     // On a terminal, the log ends before the report starts.
     log::flush(log::BRIEFLY);

@@ -24,7 +24,7 @@ pub struct PreflightArgs {
     /// An agent config, whose NTP servers are probed [default: agent-config.yaml beside the file]
     #[arg(long, value_name = "FILE")]
     agent_config: Option<PathBuf>,
-    /// OpenStack's clouds.yaml, which names Keystone [default: where the installer looks]
+    /// OpenStack's clouds.yaml, with Keystone's URL [default: where the installer looks]
     #[arg(long, value_name = "FILE")]
     clouds: Option<PathBuf>,
     /// Pull the start of this image, or of its mirror, with the file's pull secret. Take its name
@@ -40,16 +40,16 @@ pub struct PreflightArgs {
     /// A profile's parameter, such as storage_account=ours
     #[arg(long, value_name = "KEY=VALUE", value_parser = profile::parameter)]
     set: Vec<(String, String)>,
-    /// The roots that a node has by itself [default: Mozilla's, built in]
+    /// A node's default CAs [default: Mozilla's, built in]
     #[arg(long, value_name = "FILE")]
     public_roots: Option<PathBuf>,
     /// Each probe's deadline, such as 500ms, 10s or 2m [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     deadline: Option<Duration>,
-    /// A pass that takes longer warns [default: 5s, or half the deadline if that is less]
+    /// Warn if a probe takes longer than this [default: 5s, or half the deadline if that is less]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     slow_after: Option<Duration>,
-    /// After a failure, try direct in place of the proxy, or the reverse. It can set off alarms
+    /// After a failure, try direct in place of the proxy, or the reverse. It may trigger alerts
     #[arg(long)]
     try_other_route: bool,
     #[command(flatten)]

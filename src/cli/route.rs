@@ -1,4 +1,4 @@
-//! `route`: which way each client would go. Nothing is sent.
+//! `route`: which route each client would take. Nothing is sent.
 
 use std::process::ExitCode;
 
@@ -36,7 +36,7 @@ impl RouteArgs {
     }
 }
 
-/// A probe only notes an entry that does not bear on its target. Here the list is the subject.
+/// In `check`, an ineffective entry that does not affect the target is only a note. Here it warns.
 fn warn_of_every_entry(mut outcome: Outcome) -> ProbeResult {
     let entries = outcome.findings.iter_mut().filter(|f| f.code == Code::RouteNoProxyIneffective);
     entries.for_each(|finding| finding.severity = Severity::Warn);

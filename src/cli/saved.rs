@@ -20,14 +20,14 @@ pub struct ShowArgs {
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 1 if a status is worse in NEW, else 0; 2 if a file is no report."
+    after_help = "Exit status: 1 if a status is worse in NEW, else 0; 2 if a file is not a report."
 )]
 pub struct DiffArgs {
     /// The report to compare with, such as one from before a change or from a node that works
     old: PathBuf,
-    /// The report to judge; - for stdin
+    /// The newer report; - for stdin
     new: PathBuf,
-    /// The form of the differences
+    /// The output format
     #[arg(long = "output", short = 'o', ignore_case = true, hide_possible_values = true)]
     #[arg(value_name = "text|json", default_value = "text")]
     format: Format,

@@ -62,7 +62,9 @@ impl TraceArgs {
                 std::fs::write(file, text).map_err(|error| Error::in_file(file, error))
             }
             (file, _) => {
-                report.notes.extend(file.iter().map(|_| "So no profile was written.".into()));
+                report.notes.extend(
+                    file.iter().map(|_| "No profile was written: there is no destination.".into()),
+                );
                 Ok(())
             }
         };

@@ -1,11 +1,11 @@
-//! What may be odd about a certificate chain, and the rules by which a client judges one. `pki`
-//! finds the conditions; each client's file has a reaction to every one.
+//! What may be irregular in a certificate chain, and the rules by which a client verifies one.
+//! `pki` finds the conditions; each client's file has a reaction to every one.
 
 use crate::model::Verdict;
 
 pub struct ChainRules {
     pub pem: PemReader,
-    /// Whether it still uses its further roots when its bundle is missing or unusable.
+    /// Whether it still uses its other trusted CAs when its bundle is missing or unusable.
     pub survives_bad_bundle: bool,
     pub paths: PathBuilding,
     pub hosts: HostRules,
@@ -27,13 +27,13 @@ pub enum PemReader {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathBuilding {
-    /// Tries every issuer whose name has the very same bytes.
+    /// Tries every issuer whose name is identical byte for byte.
     EveryPath,
-    /// Takes the first issuer that it can decode and that fits by name and key identifier, and
-    /// never goes back. `needs_root`: only a self-signed certificate may end the path.
+    /// Takes the first issuer that it can decode and that matches by name and key identifier, and
+    /// never backtracks. `needs_root`: only a self-signed certificate may end the path.
     FirstPath { needs_root: bool },
     /// Takes the chain as it was sent, if that is in order and leads to a trusted name. Else it
-    /// tries every issuer that fits by name and key identifier.
+    /// tries every issuer that matches by name and key identifier.
     SentOrderFirst,
 }
 
@@ -41,9 +41,9 @@ pub struct HostRules {
     pub common_name: CommonName,
     /// A `*` may stand for a part of the first label.
     pub partial_wildcards: bool,
-    /// Of the host, even where the certificate has that very name.
+    /// It refuses a host with an underscore, even if the certificate has exactly that name.
     pub refuses_underscores: bool,
-    /// Of a name in the certificate.
+    /// It ignores a trailing dot on a name in the certificate.
     pub drops_last_dot: bool,
     /// An IPv4 address and its IPv6 form are the same.
     pub maps_ipv4: bool,
@@ -63,21 +63,21 @@ pub enum CommonName {
 
 /// How a CA's name constraints are applied.
 pub struct ConstraintRules {
-    /// Also to directory names, and to the subject with its mailboxes.
+    /// They also apply to directory names, and to the subject with its email addresses.
     pub covers_subject: bool,
-    /// To those mailboxes also where the certificate has SANs.
+    /// They apply to those email addresses even if the certificate has SANs.
     pub covers_mailboxes_beside_sans: bool,
-    /// A mailbox or a registered identifier is within a constraint that is spelt alike.
+    /// An email address or a registered ID matches a constraint with exactly the same text.
     pub compares_spelling: bool,
-    /// Not at all, if they are not critical and an address range has the wrong length.
+    /// They are ignored if they are not critical and an address range has the wrong length.
     pub skips_malformed_ranges: bool,
-    /// Also to the common name of a leaf without DNS names.
+    /// They also apply to the common name of a leaf without DNS names.
     pub covers_common_name: bool,
-    /// Not to a CA's certificate for its own next key.
+    /// They do not apply to a self-issued CA certificate (key rollover).
     pub spares_self_issued: bool,
-    /// For mailboxes and URIs, a constraint without a leading dot is more than one exact host.
+    /// For email addresses and URIs, a constraint without a leading dot also covers subdomains.
     pub hosts_cover_subdomains: bool,
-    /// A wildcard is excluded if a name that it could stand for is.
+    /// A wildcard is excluded if it could match an excluded name.
     pub wildcard_meets_excluded: bool,
 }
 
@@ -86,8 +86,8 @@ pub enum Reaction {
     Accepts,
     /// It refuses a path with this certificate.
     Refuses,
-    /// It also ends a handshake that has the certificate and does not need it, and cannot load it
-    /// from a bundle. This does not depend on the position.
+    /// It aborts any handshake that includes the certificate, even if the path does not need it,
+    /// and cannot load it from a bundle. This does not depend on the position.
     CannotParse,
     Unknown,
 }
@@ -116,11 +116,11 @@ pub enum ChainCondition {
     Version1Issuer {
         self_signed: bool,
     },
-    /// An issuer. The other signs of a CA are a key usage and a Netscape type.
+    /// An issuer without them. The other signs of a CA are a key usage and a Netscape type.
     NoBasicConstraints {
         has_other_sign: bool,
     },
-    /// `by_self_issued`: it fits if a CA's certificates for its own next key do not count.
+    /// `by_self_issued`: it is within the limit if self-issued certificates are not counted.
     PathTooLong {
         by_self_issued: bool,
     },
@@ -140,14 +140,14 @@ pub enum ChainCondition {
     Unchecked,
     /// It breaks a rule that RFC 5280 has for issuers, and that verifiers need not enforce.
     NotStrict,
-    /// Of a leaf.
+    /// A leaf that may sign certificates and has no basic constraints.
     CertSignWithoutBasicConstraints,
     ExtensionsBeforeVersion3,
-    /// Of a server's leaf.
+    /// A server's leaf with an empty issuer name.
     EmptyIssuer,
 }
 
-/// What a certificate has by itself, wherever it stands.
+/// A property of one certificate, whatever its position in the path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     Malformed(Part, Malformation),
@@ -184,7 +184,7 @@ pub enum Content {
     StrictSanSyntax,
     /// A name that is not ASCII, a malformed URI, or an address of the wrong length.
     SanSyntax,
-    /// No constraint at all, or one that is no domain, mailbox or address range.
+    /// No constraint at all, or one that is not a domain, email address or IP range.
     ConstraintSyntax,
     /// Critical SANs or constraints of a kind other than host, address, mailbox and URI.
     CriticalRareNames,
@@ -202,13 +202,13 @@ pub enum Content {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Usage {
-    /// Of an issuer's key usage.
+    /// An issuer's key usage lacks keyCertSign.
     NoCertSign { is_empty: bool },
-    /// Of the extended key usage. `has_any`: it has anyExtendedKeyUsage.
+    /// The extended key usage lacks serverAuth. `has_any`: it has anyExtendedKeyUsage.
     NoServerAuth { has_any: bool, is_empty: bool, has_gated_crypto: bool },
     /// The leaf's key may neither sign, encrypt nor agree on keys.
     KeyNotForTls,
-    /// It may do one of the other two, and not sign.
+    /// The leaf's key may encrypt or agree on keys, but not sign.
     KeyNotForSigning,
     /// The leaf's Netscape type is not server.
     NetscapeType,
@@ -221,9 +221,9 @@ pub enum Constraint {
     Outside,
     /// A DNS name, mailbox or URI has no well-formed domain, whatever kinds are constrained.
     NameWithoutDomain,
-    /// A name and a constraint of its kind have no comparison, as for an otherName.
+    /// A name cannot be compared with a constraint of its type, as for an otherName.
     Incomparable,
-    /// An otherName meets a constraint on otherNames of another type.
+    /// An otherName is under a constraint on otherNames of another type.
     OtherNameOfAnotherType,
     /// A constraint of a name's kind has a minimum or a maximum.
     Bounded,
@@ -267,7 +267,7 @@ pub enum Malformation {
     Outline,
     /// Its main fields are right, and a name in it is wrong or a field is unknown.
     Detail,
-    /// It is right but for a value that is not in DER's one form, or is huge.
+    /// It is right but for a value that is not in canonical DER, or is huge.
     NotDer,
 }
 
@@ -305,7 +305,7 @@ impl Part {
     }
 }
 
-/// Whether a label of a host has only letters, digits and these signs.
+/// Whether a label of a host has only letters, digits and these symbols.
 pub(super) fn is_plain_label(label: &str, signs: &[u8]) -> bool {
     !label.is_empty() && label.bytes().all(|c| c.is_ascii_alphanumeric() || signs.contains(&c))
 }

@@ -27,7 +27,7 @@ pub static PROFILE: ClientProfile = ClientProfile {
     route: RouteRules {
         proxy,
         exemption,
-        spares_loopback: false,
+        bypasses_loopback: false,
         grpc: None,
         style: ProxyStyle::Variables,
         logs_in_for_tunnels: |_| true,
@@ -92,10 +92,10 @@ pub static PROFILE: ClientProfile = ClientProfile {
         head_limits: HeadLimits { line_bytes: 100 << 10, ..HeadLimits::bytes(300 << 10) },
         most_redirects: 50,
         alpn: &["h2", "http/1.1"],
-        // It sends one from OpenSSL 3.5 on.
+        // It sends a large ClientHello from OpenSSL 3.5 on.
         large_hello_dropped: Unknown,
         tunnel_without_200: Pass,
-        // 7.88 gives up, and other releases are untried.
+        // 7.88 fails, and other releases are untested.
         tunnel_after_1xx: Unknown,
         tunnel_with_padding: Fail,
     },
@@ -107,7 +107,7 @@ fn answer(oddity: HeadOddity) -> Verdict {
         BareLineFeed | FoldedLine | SpaceInName | InvalidName | ControlInValue
         | IdentityEncoding => Pass,
         NoColon | NulInValue => Fail,
-        // It decodes some, which the probe does not try.
+        // curl decodes some encodings, and the probe does not.
         OtherEncoding => Unknown,
     }
 }
@@ -164,7 +164,7 @@ fn caveat(list: &str, host: &Host, entry: Option<&str>) -> Option<&'static str> 
             .any(covers)
             .then_some("direct from curl 8.18, which reads IPv6 ranges");
     };
-    // Later releases stop reading at the first space that stands in place of a comma.
+    // Later releases stop reading at the first space that is used as a separator.
     let mut read = Vec::new();
     for piece in entries(list) {
         let mut words = piece.split([' ', '\t']);

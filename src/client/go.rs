@@ -25,7 +25,7 @@ pub static PROFILE: ClientProfile = ClientProfile {
     route: RouteRules {
         proxy: |settings, kind| setting::first(settings, &[kind.upper(), kind.lower()]),
         exemption,
-        spares_loopback: true,
+        bypasses_loopback: true,
         grpc: Some(GrpcLibrary::Go),
         style: ProxyStyle::Variables,
         logs_in_for_tunnels: |_| true,
@@ -64,8 +64,8 @@ pub static PROFILE: ClientProfile = ClientProfile {
             partial_wildcards: false,
             maps_ipv4: true,
             wildcard_covers: |label, parent| {
-                let is_sound = |part: &str| is_plain_label(part, b"-_") && !part.starts_with('-');
-                is_sound(label) && parent.split('.').all(is_sound)
+                let is_valid = |part: &str| is_plain_label(part, b"-_") && !part.starts_with('-');
+                is_valid(label) && parent.split('.').all(is_valid)
             },
         },
         constraints: ConstraintRules {
@@ -121,7 +121,7 @@ fn reaction(condition: ChainCondition, position: Position) -> Reaction {
             Refuses
         }
         Md5Signature | Sha1Signature | RareSignature => Refuses,
-        // It reads no extension of these, so only a root can do without them.
+        // It reads no extension of these, so it accepts one only as a root.
         Version1Issuer { .. } | ExtensionsBeforeVersion3 => {
             Reaction::refuses_if(position != Position::Root)
         }

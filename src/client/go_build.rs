@@ -19,7 +19,7 @@ const KNOWN_OPTIONS: &[&str] = &[
 /// The last is a criterion, such as `[NOTFOUND=return]`.
 const KNOWN_SOURCES: &[&str] = &["files", "dns", "myhostname", "mdns", "["];
 const GLIBC_VARIABLES: &[&str] = &["LOCALDOMAIN", "RES_OPTIONS", "HOSTALIASES"];
-const MOST_ATTEMPTS: u32 = 5;
+const MAX_ATTEMPTS: u32 = 5;
 
 pub fn recognise(program: &Program) -> Option<ClientRelease> {
     let toolchain = &program.go_build.as_ref()?.toolchain;
@@ -27,7 +27,7 @@ pub fn recognise(program: &Program) -> Option<ClientRelease> {
     Some(ClientRelease::at_start_of(version))
 }
 
-/// Without a program, it is the present Go.
+/// Without a program, the current Go release is assumed.
 pub fn options(program: Option<&Program>, variables: &[(String, String)]) -> ClientOptions {
     let build = program.and_then(|program| program.go_build.as_ref());
     // Only Go before 1.18 leaves its version unreadable.
@@ -81,7 +81,7 @@ fn own_resolver(
             sends_edns: minor >= 19
                 && (minor < 21 || godebug(Some(build), variables, "netedns0") != Some("0")),
             timeout: Duration::from_secs(number("timeout:").unwrap_or(5).max(1).into()),
-            attempts: number("attempts:").unwrap_or(2).clamp(1, MOST_ATTEMPTS),
+            attempts: number("attempts:").unwrap_or(2).clamp(1, MAX_ATTEMPTS),
         }
     })
 }
@@ -92,7 +92,7 @@ fn words_after<'a>(key: &str, text: &'a str) -> Vec<&'a str> {
     lines.flat_map(|rest| rest.split('#').next().unwrap_or_default().split_whitespace()).collect()
 }
 
-/// The variable's last word on a setting, else the default that go.mod gave the binary.
+/// The last value of a setting in GODEBUG, else the default that go.mod gave the binary.
 fn godebug<'a>(
     build: Option<&'a GoBuild>,
     variables: &'a [(String, String)],
@@ -110,7 +110,7 @@ fn build_setting<'a>(build: &'a GoBuild, name: &str) -> Option<&'a str> {
     settings.find_map(|setting| setting.strip_prefix(name)?.strip_prefix('='))
 }
 
-/// That of the module's replacement, if it has one.
+/// If the module is replaced, this is the replacement's version.
 fn module_version<'a>(build: &'a GoBuild, path: &str) -> Option<&'a str> {
     let start = format!("dep\t{path}\t");
     let mut lines = build.modules.lines().skip_while(|line| !line.starts_with(&start));

@@ -17,7 +17,7 @@ use crate::model::{Host, Secret, Target};
 const HOME: &str = "java.home";
 const TRUST_STORE: &str = "javax.net.ssl.trustStore";
 const DIRECT_HOSTS: &str = "http.nonProxyHosts";
-/// It adds these to any list that is not empty.
+/// Java adds these to any list that is not empty.
 const OWN_HOSTS: &str = "localhost|127.*|[::1]|0.0.0.0|[::0]";
 /// Those under `jre` are Java 8's. A named store that is missing falls back to `cacerts` alone.
 const STORES: [&str; 4] = [
@@ -41,7 +41,7 @@ pub static PROFILE: ClientProfile = ClientProfile {
     route: RouteRules {
         proxy,
         exemption,
-        spares_loopback: false,
+        bypasses_loopback: false,
         grpc: None,
         style: ProxyStyle::Properties,
         logs_in_for_tunnels,
@@ -74,7 +74,7 @@ pub static PROFILE: ClientProfile = ClientProfile {
         proxy_alpn: &[],
         tunnel_without_200: Fail,
         tunnel_after_1xx: Fail,
-        // It depends on whether they come in the same packet as the reply.
+        // It depends on whether the extra bytes come in the same packet as the reply.
         tunnel_with_padding: Unknown,
         alpn: &[],
         handshake_limit: None,
@@ -145,7 +145,7 @@ fn proxy(settings: &ProxySettings, kind: ProxyVariable) -> Option<Setting> {
             ("socksProxy", _) => ("socks5h", port(prefix).unwrap_or(1080)),
             _ => ("http", [prefix, own, "proxy"].into_iter().find_map(port).unwrap_or(usual_port)),
         };
-        // It looks the whole text up, so a scheme, a port or a login leaves no host at all.
+        // Java resolves the whole text, so a scheme, a port or credentials make it invalid.
         let text = host.text();
         let name = match text.parse() {
             Ok(address) => Host::Ip(address).to_string(),
@@ -158,7 +158,7 @@ fn proxy(settings: &ProxySettings, kind: ProxyVariable) -> Option<Setting> {
 }
 
 fn exemption(settings: &ProxySettings, target: &Target) -> Exemption {
-    // A proxy that is named outright is a java.net.Proxy, which has no rule for loopback.
+    // A proxy from a flag or the config is a java.net.Proxy, which has no rule for loopback.
     let own = if settings.proxy.is_some() { "" } else { OWN_HOSTS };
     let unset = || Setting { name: DIRECT_HOSTS.into(), value: Secret::new(own), given: false };
     let list = setting::no_proxy(settings, || {

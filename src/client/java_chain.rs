@@ -1,4 +1,4 @@
-//! What the JDK's PKIX validator makes of a chain, with the defaults of its java.security.
+//! How the JDK's PKIX validator judges a chain, with the defaults of its java.security.
 
 use super::chain::Reaction::{Accepts, CannotParse, Refuses, Unknown};
 use super::chain::*;
@@ -49,7 +49,7 @@ fn reaction(condition: ChainCondition, position: Position) -> Reaction {
     }
 }
 
-/// sun.security.x509.X509CertInfo, which passes over a malformed extension that is not critical.
+/// sun.security.x509.X509CertInfo, which ignores a malformed extension that is not critical.
 fn to_content(content: Content, position: Position) -> Reaction {
     use Content::*;
     use Position::*;
@@ -64,7 +64,7 @@ fn to_content(content: Content, position: Position) -> Reaction {
         | MalformedKey
         | NoSubject => CannotParse,
         Malformed(_, Malformation::NotDer) => Accepts,
-        // These it decodes again, when it needs them.
+        // Java decodes these again when it needs them.
         Malformed(Part::San, _) | StrictSanSyntax => {
             Reaction::refuses_if(matches!(position, Leaf | Alone))
         }

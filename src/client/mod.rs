@@ -1,5 +1,5 @@
 //! One profile for each real client: how it chooses a route, where it finds roots, and what it
-//! accepts from a peer. No other module knows one client from another.
+//! accepts from a peer. No other module has client-specific rules.
 
 pub mod chain;
 mod curl;
@@ -54,7 +54,7 @@ impl ClientChoice {
 }
 
 impl RuntimeSettings {
-    /// A program's command line counts only for the client that it is.
+    /// A program's command line applies only to the client that the program runs.
     pub fn of(program: Option<&Program>, variables: &[(String, String)]) -> Self {
         let settings = Client::ALL.into_iter().flat_map(|client| {
             let own = program.filter(|it| it.runtime.as_ref().is_some_and(|r| r.client == client));

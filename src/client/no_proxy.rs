@@ -1,5 +1,5 @@
-//! What the clients' readings of NO_PROXY have in common. The quirks in each client's file are its
-//! own, and tests/e2e/routes.rs holds them to the real programs.
+//! NO_PROXY parsing that the clients share. Each client's file has its own differences, and
+//! tests/e2e/routes.rs checks them against the real programs.
 
 use ipnet::IpNet;
 

@@ -40,7 +40,7 @@ pub static PROFILE: ClientProfile = ClientProfile {
     route: RouteRules {
         proxy,
         exemption,
-        spares_loopback: false,
+        bypasses_loopback: false,
         grpc: None,
         style: ProxyStyle::VariablesAfter("NODE_USE_ENV_PROXY=1"),
         logs_in_for_tunnels: |_| true,
@@ -92,7 +92,7 @@ pub static PROFILE: ClientProfile = ClientProfile {
         alpn: &["http/1.1"],
         // fetch's limit on connecting, which includes the handshake.
         handshake_limit: Some(Duration::from_secs(10)),
-        // It sends one from OpenSSL 3.5 on.
+        // It sends a large ClientHello from OpenSSL 3.5 on.
         large_hello_dropped: Unknown,
         legacy_renegotiation: Fail,
         answer: |_| Fail,
@@ -140,7 +140,7 @@ fn variable(settings: &ProxySettings, kind: ProxyVariable) -> Option<Setting> {
     Some(Setting { value, ..found }).filter(Setting::is_set)
 }
 
-/// It does not start with such a URL in either variable, whatever it is to connect to.
+/// Node fails at startup if either variable has such a URL, whatever the target.
 fn unusable_proxy(settings: &ProxySettings) -> Option<Setting> {
     let is_usable = |text: &str| {
         !text.contains(['\r', '\n'])
@@ -185,7 +185,7 @@ fn exemption(settings: &ProxySettings, target: &Target) -> Exemption {
     Exemption { caveat: caveat.then_some("for fetch; https needs a leading dot"), ..found }
 }
 
-/// A file in NODE_EXTRA_CA_CERTS comes on top of the others, which stay if it cannot be read.
+/// A file in NODE_EXTRA_CA_CERTS is added to the other CAs, which remain if it cannot be read.
 fn roots(settings: &TrustSettings) -> RootLocations {
     let is_on = |flag| settings.runtime.get(flag).is_some_and(|on| !on.is_empty());
     let system = RootFile::named(settings, &["SSL_CERT_FILE"]).unwrap_or(RootFile::System);

@@ -1,4 +1,4 @@
-//! What OpenSSL 3 makes of a certificate, whichever client calls it and with whichever flags.
+//! How OpenSSL 3 judges a certificate, whichever client calls it and with whichever flags.
 
 use super::chain::Reaction::{Accepts, CannotParse, Refuses, Unknown};
 use super::chain::*;

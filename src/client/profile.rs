@@ -1,4 +1,4 @@
-//! The questions that every client must answer. No field has a default.
+//! The rules that every client must define. No field has a default.
 
 use std::path::PathBuf;
 
@@ -25,10 +25,10 @@ pub struct RouteRules {
     pub proxy: fn(&ProxySettings, ProxyVariable) -> Option<Setting>,
     pub exemption: fn(&ProxySettings, &Target) -> Exemption,
     /// It takes no proxy from its environment for localhost or a loopback address.
-    pub spares_loopback: bool,
+    pub bypasses_loopback: bool,
     pub grpc: Option<GrpcLibrary>,
     pub style: ProxyStyle,
-    /// Whether it answers an HTTP proxy's challenge with the password, when it asks for a tunnel.
+    /// Whether it sends the proxy's password with CONNECT.
     pub logs_in_for_tunnels: fn(&ProxySettings) -> bool,
 }
 
@@ -36,13 +36,13 @@ pub struct RouteRules {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ProxyStyle {
     Variables,
-    /// The variables count only once this one is set too.
+    /// The proxy variables are read only if this one is set too.
     VariablesAfter(&'static str),
     /// A JVM's system properties.
     Properties,
 }
 
-/// What programs in the client's language make gRPC calls with.
+/// The gRPC library of the client's language.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum GrpcLibrary {
     /// grpc-go, which takes the client's own route.
@@ -56,7 +56,7 @@ pub struct ProxyUrlRules {
     pub default_port: u16,
     /// Whether it can read `user:password` as it is written.
     pub reads_login: fn(&str) -> bool,
-    /// It reads that as UTF-8 and sends it to an HTTP proxy as Latin-1, not byte for byte.
+    /// It converts the credentials from UTF-8 to Latin-1 for an HTTP proxy.
     pub recodes_login: bool,
     pub needs_scheme: NeedsScheme,
     pub speaks: fn(ProxyScheme) -> bool,
@@ -89,7 +89,8 @@ pub struct RootRules {
     pub needs_trust_mark: bool,
     /// It checks an `https://` proxy with the distribution's bundle, whichever file is named.
     pub proxy_has_system_roots: bool,
-    /// The variable that gives it a CA, where it brings its own roots, and whether those stay.
+    /// For a client with built-in roots: the variable that gives it a CA, and whether the built-in
+    /// roots are then still trusted.
     pub own_roots_variable: Option<(&'static str, bool)>,
 }
 
@@ -103,7 +104,7 @@ pub struct RootLocations {
 pub enum RootFile {
     /// The distribution's bundle.
     System,
-    /// Mozilla's roots, which the client brings along.
+    /// Mozilla's roots, built into the client.
     Public,
     Named {
         variable: &'static str,
@@ -120,9 +121,9 @@ pub struct KeyStoreLocation {
     pub password: Option<Secret>,
     /// The runtime's folder, where it is known.
     pub home: Option<PathBuf>,
-    /// Else the first of these that exists leads, by its links, into that folder's `bin`.
+    /// If `home` is unknown, the first of these that exists is a link into its `bin` folder.
     pub launchers: Vec<PathBuf>,
-    /// In that folder. The first that can be read is used.
+    /// The default stores, relative to `home`. The first that can be read is used.
     pub defaults: &'static [&'static str],
 }
 

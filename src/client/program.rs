@@ -75,13 +75,13 @@ pub(super) fn options_in(variables: &Variables, name: &str) -> Vec<String> {
     words(text)
 }
 
-/// The options in a file of them, which may have comments.
+/// The options in an argument file, which may have comments.
 pub fn options_in_file(text: &str) -> Vec<String> {
     let lines = text.lines().map(words);
     lines.flat_map(|line| line.into_iter().take_while(|word| !word.starts_with('#'))).collect()
 }
 
-/// Space parts them, except inside quotes.
+/// Splits at whitespace, except inside quotes.
 fn words(text: &str) -> Vec<String> {
     let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
     for c in text.chars().chain([' ']) {

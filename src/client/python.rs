@@ -31,7 +31,7 @@ pub static PROFILE: ClientProfile = ClientProfile {
             as_urllib(settings, kind).or_else(|| as_urllib(settings, ProxyVariable::All))
         },
         exemption,
-        spares_loopback: false,
+        bypasses_loopback: false,
         grpc: Some(GrpcLibrary::Core),
         style: ProxyStyle::Variables,
         logs_in_for_tunnels: |_| true,
@@ -67,11 +67,11 @@ pub static PROFILE: ClientProfile = ClientProfile {
             partial_wildcards: false,
             maps_ipv4: false,
             wildcard_covers: |label, parent| {
-                let is_sound =
+                let is_valid =
                     |part: &str| is_plain_label(part, b"-") && part.trim_matches('-') == part;
                 parent.contains('.')
                     && is_plain_label(label, b"-")
-                    && parent.split('.').all(is_sound)
+                    && parent.split('.').all(is_valid)
             },
         },
         constraints: ConstraintRules { covers_common_name: false, ..openssl::CONSTRAINTS },
@@ -89,7 +89,7 @@ pub static PROFILE: ClientProfile = ClientProfile {
         head_limits: HeadLimits { fields: 99, line_bytes: 64 << 10, bytes: usize::MAX },
         most_redirects: 30,
         alpn: &["http/1.1"],
-        // It sends one from OpenSSL 3.5 on.
+        // It sends a large ClientHello from OpenSSL 3.5 on.
         large_hello_dropped: Unknown,
         tunnel_without_200: Fail,
         tunnel_after_1xx: Fail,
@@ -113,7 +113,7 @@ fn answer(oddity: HeadOddity) -> Verdict {
     }
 }
 
-/// OpenSSL with X509_V_FLAG_X509_STRICT, which spares a path of one certificate.
+/// OpenSSL with X509_V_FLAG_X509_STRICT, which does not apply to a path of one certificate.
 fn reaction(condition: ChainCondition, position: Position) -> Reaction {
     use ChainCondition::*;
     match condition {
@@ -162,7 +162,7 @@ fn exemption(settings: &ProxySettings, target: &Target) -> Exemption {
     }
 }
 
-/// `should_bypass_proxies` of requests 2.34. It minds letter case, which urllib then does not.
+/// `should_bypass_proxies` of requests 2.34. It is case-sensitive, and urllib is not.
 fn requests<'a>(list: &'a str, target: &Target) -> Option<&'a str> {
     let name = unbracketed(&target.host);
     let with_port = target.port_given.then(|| format!("{name}:{}", target.port));
@@ -196,7 +196,7 @@ fn inet_aton(text: &str) -> Option<Ipv4Addr> {
 fn requests_caveat(list: &str, host: &Host) -> Option<&'static str> {
     let Host::Name(name) = host else { return None };
     let ends_alike = entries(list).any(|entry| name.ends_with(entry));
-    ends_alike.then_some("direct before requests 2.34, which took any ending for a match")
+    ends_alike.then_some("direct before requests 2.34, which matched any suffix")
 }
 
 /// `proxy_bypass_environment` of urllib.request.

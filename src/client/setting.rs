@@ -3,7 +3,7 @@
 use crate::model::route::ProxySettings;
 use crate::model::{Secret, Target};
 
-/// A variable, or the flag or config key that stands in for it.
+/// A variable, or the flag or config key that overrides it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting {
     pub name: String,
@@ -109,7 +109,7 @@ impl Setting {
     }
 }
 
-/// Space around a flag's or a key's value is the writer's; in a variable, the workload sees it too.
+/// A flag's or a key's value is trimmed. A variable is not, since the workload sees it untrimmed.
 fn given(settings: &ProxySettings, key: &str, value: &str) -> Option<Setting> {
     let name = match settings.given_in.as_str() {
         "flags" => format!("--{}", key.replace('_', "-")),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::Verdict;
 
 pub struct WireRules {
-    /// It gives the first address of the other IP version a start beside the name's first.
+    /// It tries the first IPv4 and the first IPv6 address in parallel (Happy Eyeballs).
     pub races_ip_versions: bool,
     /// How long it waits for a silent address before it tries the next; `None` if it never does.
     /// `left` counts that address and those after it.
@@ -14,7 +14,7 @@ pub struct WireRules {
     pub proxy_alpn: &'static [&'static str],
     /// When CONNECT is answered with a 2xx other than 200.
     pub tunnel_without_200: Verdict,
-    /// When a 1xx comes before that answer.
+    /// When a 1xx comes before that response.
     pub tunnel_after_1xx: Verdict,
     /// When blank lines or a body follow it.
     pub tunnel_with_padding: Verdict,
@@ -31,7 +31,7 @@ pub struct WireRules {
     pub most_redirects: usize,
 }
 
-/// What may be irregular in the headers of an HTTP/1 answer.
+/// What may be irregular in the headers of an HTTP/1 response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HeadOddity {
     BareLineFeed,
@@ -47,7 +47,7 @@ pub enum HeadOddity {
     OtherEncoding,
 }
 
-/// The most that it reads of an HTTP/1 answer's headers.
+/// The most that it reads of an HTTP/1 response's headers.
 pub struct HeadLimits {
     pub fields: usize,
     pub line_bytes: usize,

@@ -40,7 +40,7 @@ fn some_of(items: impl IntoIterator<Item = String>) -> String {
     crate::model::text::list(items)
 }
 
-/// A server's own explanation, which is longer than `excerpt` allows and matters to its end.
+/// A server's own explanation, which is longer than `excerpt` allows and is needed in full.
 fn long_excerpt(text: &str) -> String {
     const LONGEST: usize = 1000;
     let text: String = text.chars().take(LONGEST).collect();

@@ -1,4 +1,4 @@
-//! Finds the Kubernetes objects in files and trees, and keeps count of what it passes over.
+//! Finds the Kubernetes objects in files and trees, and counts what it skips.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -17,11 +17,11 @@ const SKIPPED_FOLDERS: &[&str] = &["vendor", "node_modules", "testdata"];
 
 pub struct SourceFile {
     pub path: PathBuf,
-    /// The position of the folder that it was found in; `None` for a file that was named itself.
+    /// The position of the folder that it was found in; `None` for a file given as an argument.
     pub tree: Option<usize>,
 }
 
-/// One object of a file, with Lists unpacked. What is no Kubernetes object has an empty kind.
+/// One object of a file, with Lists unpacked. Anything but a Kubernetes object has an empty kind.
 pub struct Document<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
@@ -33,7 +33,7 @@ pub struct Document<'a> {
 pub struct Skipped {
     others: usize,
     templates: Vec<PathBuf>,
-    /// The places of documents that are no manifests, in files that hold some.
+    /// The places of documents that are not manifests, in files that hold some.
     non_manifests: Vec<String>,
     unreadable: Vec<Error>,
 }
@@ -109,7 +109,7 @@ impl SourceFile {
             }
             Ok(())
         });
-        // A pipe has no extension. A README may quote a manifest, and is still none.
+        // A pipe has no extension. A README may quote a manifest, but is not one.
         let looks_like_one = (is_data || self.path.extension().is_none())
             && text.contains("apiVersion")
             && text.contains("kind");
@@ -179,12 +179,12 @@ impl Skipped {
         Ok(())
     }
 
-    /// The end of an outcome, such as "; skipped 3 files that are no manifests".
+    /// The end of an outcome, such as "; skipped 3 files that are not manifests".
     pub fn remark(&self) -> String {
         match self.others + self.templates.len() {
             0 => String::new(),
-            1 => "; skipped 1 file that is no manifest".into(),
-            files => format!("; skipped {files} files that are no manifests"),
+            1 => "; skipped 1 file that is not a manifest".into(),
+            files => format!("; skipped {files} files that are not manifests"),
         }
     }
 
@@ -197,7 +197,7 @@ impl Skipped {
             Severity::Warn,
             "Some of the input could not be read, so it was not checked.",
             self.unreadable.iter().map(Error::to_string).collect(),
-            "Mend these files, or name only the paths that should be checked.",
+            "Fix these files, or name only the paths that should be checked.",
         );
         let templates = finding(
             Severity::Info,
@@ -284,7 +284,7 @@ pub mod tests {
         ]);
         let (found, skipped) = kinds(folder.path()).unwrap();
         assert_eq!(found, [""; 0]);
-        assert_eq!(skipped.remark(), "; skipped 4 files that are no manifests");
+        assert_eq!(skipped.remark(), "; skipped 4 files that are not manifests");
         let [broken, template] = &skipped.findings()[..] else { panic!("{skipped:?}") };
         assert_eq!((broken.severity, template.severity), (Severity::Warn, Severity::Info));
         assert!(broken.evidence[0].contains("broken.yaml, line "), "{broken:?}");

@@ -1,4 +1,4 @@
-//! What a set of findings adds up to.
+//! The status, cause and verdicts that follow from a set of findings.
 
 use std::cmp::Reverse;
 
@@ -9,7 +9,7 @@ pub struct Assessment {
     pub findings: Vec<Finding>,
     pub status: Status,
     pub cause: Option<Code>,
-    /// The worst that any finding does to each client.
+    /// Each client's worst verdict over all findings.
     pub clients: PerClient<Verdict>,
 }
 

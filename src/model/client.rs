@@ -96,12 +96,12 @@ impl ClientChoice {
         self.client.judged_with()
     }
 
-    /// A finding's verdicts. It has no objection for a client that is not judged.
+    /// A finding's verdicts. A client that is not judged gets `Pass`, which changes nothing.
     pub fn verdicts(self, mut verdict: impl FnMut(Client) -> Verdict) -> PerClient<Verdict> {
         PerClient::from_fn(|one| if self.judges(one) { verdict(one) } else { Verdict::Pass })
     }
 
-    /// The severity of something that troubles only the other clients.
+    /// The severity of something that affects only the other clients.
     pub fn about_others(self) -> Severity {
         if self.named { Severity::Info } else { Severity::Warn }
     }

@@ -29,7 +29,7 @@ macro_rules! codes {
     };
 }
 
-// Causes stand above their symptoms: of equally severe findings, the first here is the one to act
+// Causes come before their symptoms: of equally severe findings, the first here is the one to act
 // on.
 codes! {
     // The settings are wrong before a packet is sent.

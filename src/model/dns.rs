@@ -1,13 +1,13 @@
-//! What each name server says of a name, when it is asked by itself.
+//! Each name server's reply for a name, when it is queried directly.
 
 use std::fmt;
 use std::net::IpAddr;
 
 use super::text::list;
 
-pub const FORMAT_ERROR: &str = "it cannot read the question (FORMERR)";
+pub const FORMAT_ERROR: &str = "it cannot parse the query (FORMERR)";
 
-/// The part of /etc/resolv.conf that decides who is asked for what.
+/// The part of /etc/resolv.conf that decides which servers and names are queried.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ResolverSettings {
     /// Never empty.

@@ -15,7 +15,7 @@ pub struct Finding {
     pub summary: String,
     pub evidence: Vec<String>,
     pub fix: Vec<Remedy>,
-    /// What this finding alone does to each client. `pass` is only "no objection".
+    /// Each client's verdict from this finding alone. `pass` means only that it is not affected.
     pub verdicts: PerClient<Verdict>,
     /// See `per_host`.
     pub group: Option<u64>,
@@ -67,11 +67,11 @@ impl Finding {
         }
     }
 
-    /// For what does not trouble the chosen client. Its summary then names those that it does.
+    /// For a finding that does not affect the chosen client. The summary names the affected ones.
     #[must_use]
     pub fn about_others(mut self, choice: ClientChoice) -> Self {
-        let troubled = |client: &Client| self.verdicts[*client] != Verdict::Pass;
-        let others: Vec<_> = choice.judged().filter(troubled).collect();
+        let is_affected = |client: &Client| self.verdicts[*client] != Verdict::Pass;
+        let others: Vec<_> = choice.judged().filter(is_affected).collect();
         let is_unjudged = others.is_empty() && self.verdicts != PerClient::PASS;
         self.severity = if is_unjudged { Severity::Info } else { choice.about_others() };
         if !others.iter().all(|client| self.summary.contains(&client.to_string())) {

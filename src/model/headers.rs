@@ -1,4 +1,4 @@
-//! An answer's headers as a report holds them.
+//! Response headers as a report holds them.
 
 use std::collections::BTreeMap;
 

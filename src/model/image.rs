@@ -21,7 +21,7 @@ pub struct ImageName<'a> {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PullSettings {
-    /// The JSON of `auth.json`, with the logins of any number of registries.
+    /// The JSON of `auth.json`, with the credentials of any number of registries.
     pub secret: Option<SecretSource>,
     /// The `certs.d` folders. The first that has a folder for the registry counts.
     pub cert_folders: Vec<PathBuf>,
@@ -30,7 +30,7 @@ pub struct PullSettings {
 }
 
 impl<'a> ImageName<'a> {
-    /// `path` is what follows the registry. A digest outranks a tag.
+    /// `path` is what follows the registry. A digest takes precedence over a tag.
     pub fn parse(path: &'a str) -> Result<Self, String> {
         let path = path.strip_prefix('/').unwrap_or(path);
         let (named, digest) = path.split_once('@').map_or((path, None), |(a, b)| (a, Some(b)));

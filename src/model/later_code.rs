@@ -1,4 +1,4 @@
-//! Finding codes that this release does not know, met in a saved report or in the daemon's store.
+//! Finding codes that this release does not know, found in a saved report or in the daemon's store.
 
 use std::sync::{Mutex, PoisonError};
 

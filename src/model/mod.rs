@@ -1,4 +1,4 @@
-//! The data that every other module speaks in. No I/O.
+//! The data types that all other modules share. No I/O.
 
 mod assessment;
 pub mod catalogue;

@@ -9,8 +9,8 @@ use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
 
-const MOST_COMPILED_BYTES: usize = 10 << 20;
-/// The most that one search remembers, unless the pattern is so large that it needs more.
+const MAX_COMPILED_BYTES: usize = 10 << 20;
+/// The cache size of one search, unless the pattern is so large that it needs more.
 const CACHE_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
@@ -79,7 +79,7 @@ impl FromStr for Pattern {
     fn from_str(text: &str) -> Result<Self, String> {
         let compiler = thompson::Config::new()
             .which_captures(WhichCaptures::None)
-            .nfa_size_limit(Some(MOST_COMPILED_BYTES));
+            .nfa_size_limit(Some(MAX_COMPILED_BYTES));
         let built = DFA::builder()
             .configure(DFA::config().cache_capacity(CACHE_BYTES).skip_cache_capacity_check(true))
             .thompson(compiler)

@@ -56,7 +56,7 @@ pub struct NetworkCheck {
     pub expect: Arc<Expect>,
 }
 
-/// The program that the probe stands in for.
+/// The program that the probe imitates.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub proxies: ProxySettings,
@@ -94,9 +94,9 @@ pub struct Request {
     pub body: Option<Secret>,
     /// This many zero bytes are the body.
     pub upload: Option<u64>,
-    /// The answer's body is read past the usual limit.
+    /// The response body is read past the usual limit.
     pub whole_body: bool,
-    /// How long the connection is kept after the answer starts.
+    /// How long the connection is kept after the response starts.
     pub hold: Option<Duration>,
     pub follow_redirects: bool,
     pub client_cert: Option<ClientCert>,
@@ -112,7 +112,7 @@ pub struct ClientCert {
     pub key: SecretPath,
 }
 
-/// What the answer must be.
+/// The expected response.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Expect {
     /// Any status under 500 where `None`.
@@ -123,8 +123,7 @@ pub struct Expect {
     pub serving: bool,
 }
 
-/// How the real service answers, so that a block page cannot pass for it. All given parts must
-/// hold.
+/// The real service's response, to tell it from a block page. All given parts must match.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ExpectedAnswer {
     pub status: Option<Statuses>,
@@ -132,7 +131,7 @@ pub struct ExpectedAnswer {
     pub body: Option<Pattern>,
 }
 
-/// How a site's own filter answers what it blocks.
+/// The block page of a site's own filter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BlockPage {
     pub name: String,
@@ -178,7 +177,7 @@ impl NetworkCheck {
         Self { target, workload, request: Arc::default(), expect: Arc::default() }
     }
 
-    /// Whether the request holds anything that its answer must not be seen to repeat.
+    /// Whether the request holds a secret, which the response could echo.
     pub fn carries_secret(&self) -> bool {
         let Request { headers, body, .. } = &*self.request;
         self.target.holds_secret()

@@ -10,7 +10,7 @@ use super::route::ProxyScheme;
 pub enum Remedy {
     /// The same for every workload. Lines that start with two spaces are to be copied as they are.
     Advice(String),
-    /// `list` is the flag or key that stands in for the workload's own list.
+    /// `list` is the flag or key that overrides the workload's own list.
     GoDirect {
         entry: String,
         list: Option<String>,
@@ -31,7 +31,7 @@ pub enum Remedy {
     },
     /// The evidence does not show whether the network has a proxy.
     UseProxyIfAny,
-    /// `filter` names what blocks it, where that is known to be no Squid.
+    /// `filter` names what blocks it, where that is known not to be Squid.
     AllowHost {
         host: Host,
         port: u16,
@@ -43,14 +43,14 @@ pub enum Remedy {
     SetProxyLogin {
         proxy: (ProxyScheme, String),
     },
-    /// The steps once the CA's certificate is at hand.
+    /// The steps once the CA's certificate is available.
     AddCa {
         to: CaDestination,
         /// The evidence has its fingerprint.
         has_fingerprint: bool,
         /// The command takes --extra-ca.
         can_try: bool,
-        /// It is a proxy's, which a whole cluster needs.
+        /// It is a proxy's CA, so the whole cluster needs it.
         is_proxys: bool,
     },
 }

@@ -58,7 +58,7 @@ pub enum SecretSource {
     File(SecretPath),
 }
 
-/// Names a file of secrets. People put the secret itself here by mistake, so `Debug` hides it.
+/// The path of a secret's file. People put the secret itself here by mistake, so `Debug` hides it.
 #[derive(Clone, Eq)]
 pub struct SecretPath {
     pub path: PathBuf,
@@ -112,7 +112,7 @@ impl Login {
         Self { user: user.into(), password: Secret::new(password), is_latin1: false }
     }
 
-    /// From the parts of a URL, so that the very bytes of their escapes are sent.
+    /// From the parts of a URL, so that percent-escapes are sent as their exact bytes.
     pub fn from_escaped(user: &str, password: &str) -> Self {
         let parts = [user, password].map(|part| percent_decode_str(part).collect::<Vec<u8>>());
         if let [Ok(user), Ok(password)] = parts.each_ref().map(|part| str::from_utf8(part)) {

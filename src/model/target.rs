@@ -1,4 +1,4 @@
-//! What a probe is aimed at.
+//! The target of a probe.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -113,7 +113,7 @@ impl Target {
     /// An image of Docker Hub's has another host than its name says, and may leave out `library/`.
     fn at_registry(mut self) -> Result<Self, String> {
         if self.login.is_some() {
-            return Err("expected the registry's login in a pull secret (--authfile)".into());
+            return Err("expected the registry's credentials in a pull secret (--authfile)".into());
         }
         if registry_name(&self.written_authority()) == DOCKER_HUB {
             self.host = Host::Name(DOCKER_HUB_HOST.into());
@@ -133,7 +133,7 @@ impl Target {
         }
     }
 
-    /// Where a `Location` header leads from here. The login stays only on the same origin.
+    /// Where a `Location` header leads from here. Credentials are kept only for the same origin.
     pub fn join(&self, location: &str) -> Result<Self, String> {
         let scheme = if self.scheme.is_plain_http() { "http" } else { "https" };
         let here = format!("{scheme}://{}{}", self.authority(), self.request_path());

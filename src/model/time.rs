@@ -12,7 +12,7 @@ pub struct TimeCheck {
     pub deadline: Duration,
 }
 
-/// What an NTP server says of itself.
+/// The status in an NTP server's reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimeAnswer {
     /// How far it is from a reference clock. 0 is a refusal, and 16 is no clock at all.

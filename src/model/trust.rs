@@ -24,7 +24,8 @@ pub struct TrustSettings {
     pub also_judged: Option<Client>,
     /// Holds the password of a key store.
     pub password_file: Option<PathBuf>,
-    /// Trusted on top of each client's roots. Like the password's, this file is the caller's.
+    /// Trusted on top of each client's roots. Like `password_file`, this file is outside the
+    /// process's root.
     pub extra_ca: Option<PathBuf>,
     /// The process that is asked about: paths are then inside its root.
     pub process: Option<Process>,
@@ -58,7 +59,7 @@ impl TrustSettings {
 /// What a client that uses the system's roots has, on a file system without any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum WithoutSystemRoots {
-    /// This may not be the workload's file system, so the public roots stand in, with a warning.
+    /// This may not be the workload's file system, so the public roots are used, with a warning.
     #[default]
     StandIn,
     Nothing,
@@ -142,7 +143,7 @@ pub enum CertRole {
 /// The texts complete a sentence that starts with the certificate's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CertFault {
-    /// The path ends at this certificate, short of a trusted root.
+    /// The path ends at this certificate, without reaching a trusted root.
     Unanchored(Gap),
     Expired,
     NotYetValid,
@@ -156,7 +157,7 @@ pub enum CertFault {
     /// It has the host only as its common name.
     NoSan,
     IpAsDnsName,
-    /// With the reason, where a name comes close.
+    /// With the reason, where a name almost matches.
     NameMismatch(Option<String>),
     WrongUsage(&'static str),
     WeakSignature(&'static str),
@@ -259,7 +260,7 @@ pub enum Access {
     Unknown(String),
 }
 
-/// The element of a path that keeps a user out.
+/// The element of a path that denies a user access.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Blocker {
     pub element: PathBuf,
@@ -268,7 +269,7 @@ pub struct Blocker {
     /// Its user and group.
     pub owner: (u32, u32),
     pub has_acl: bool,
-    /// Who was kept out.
+    /// The user who was denied.
     pub uid: u32,
     pub groups: Vec<u32>,
 }

@@ -1,10 +1,10 @@
-//! Fixes in the install-config's terms: a cluster that is yet to be made has no variable to set
+//! Fixes in the install-config's terms: a cluster that does not exist yet has no variable to set
 //! and no file to edit.
 
 use super::install_config::{Plan, PlannedProbe};
 use crate::config::profile::RunsOn;
 use crate::model::route::Via;
-use crate::model::{Code, Finding, Remedy, Scheme};
+use crate::model::{Code, Finding, Remedy};
 use crate::outcome::Outcome;
 use crate::route::{ClientRoute, Routing, Rule};
 
@@ -29,12 +29,12 @@ fn reword(plan: &Plan, step: &PlannedProbe, route: &ClientRoute, remedy: Remedy)
         Remedy::SetProxy { .. } | Remedy::RemoveExemption { .. } | Remedy::UseProxyIfAny => {
             match &route.rule {
                 Rule::Entry(entry) if plan.own_no_proxy.contains(entry) => {
-                    format!("To send it by the proxy, remove `{entry}` from proxy.noProxy.")
+                    format!("To send it through the proxy, remove `{entry}` from proxy.noProxy.")
                 }
                 Rule::Entry(entry) => format!(
                     "The installer sends `{entry}` direct, whatever the install-config says."
                 ),
-                _ => format!("If the cluster is to go out by a proxy, set {}.", proxy_field(step)),
+                _ => format!("If the cluster must use a proxy, set {}.", proxy_field(step)),
             }
         }
         Remedy::Advice(_)
@@ -64,14 +64,14 @@ fn addition(
         ProxyUrlInvalid | ProxyDnsFailed | ProxyRefused | ProxyUnreachable | ProxyWrongScheme
         | ProxyNotAProxy | ProxyAuthRequired | ProxyAuthRejected | ProxyAuthUnsupported
         | RouteGrpcDiffers => Some(format!(
-            "In the install-config, the proxy's URL and login are {}.",
+            "In the install-config, the proxy's URL and credentials are in {}.",
             proxy_field(step)
         )),
         ProxyDenied | ProxyUpstreamTls | ProxyNoHttp2 if routing.chosen().via() == Via::Proxy => {
             Some(direct_if_possible(&routing.destination.host.bare()))
         }
-        RegistryDenied => Some("In the install-config, the logins are in pullSecret.".into()),
-        TlsNoExtendedMasterSecret => Some("`fips: true` in the install-config asks for it.".into()),
+        RegistryDenied => Some("In the install-config, the credentials are in pullSecret.".into()),
+        TlsNoExtendedMasterSecret => Some("`fips: true` in the install-config requires it.".into()),
         _ => None,
     }
 }
@@ -81,7 +81,7 @@ fn direct_if_possible(host: &str) -> String {
 }
 
 fn proxy_field(step: &PlannedProbe) -> &'static str {
-    if step.need.target.scheme == Scheme::Http { "proxy.httpProxy" } else { "proxy.httpsProxy" }
+    if step.need.target.scheme.is_plain_http() { "proxy.httpProxy" } else { "proxy.httpsProxy" }
 }
 
 /// The trust findings name additionalTrustBundle themselves, as the source of the roots.
@@ -90,8 +90,8 @@ fn trust(plan: &Plan, step: &PlannedProbe) -> Option<String> {
     let in_pod = step.need.runs_on == RunsOn::Pod;
     match &plan.bundle {
         Some(bundle) if in_pod && !bundle.reaches_pods => Some(format!(
-            "This call is a pod's, and pods do not get additionalTrustBundle without a proxy \
-             stanza. With the CA in that bundle, add:\n{POLICY}"
+            "A pod makes this request, and pods do not get additionalTrustBundle without a proxy \
+             stanza. Put the CA in that bundle, and add:\n{POLICY}"
         )),
         None if in_pod && !has_proxy => {
             Some(format!("So that pods get additionalTrustBundle as well as nodes, add:\n{POLICY}"))

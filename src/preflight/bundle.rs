@@ -1,4 +1,4 @@
-//! `additionalTrustBundle`, by the installer's rule: every PEM block that Go can make out must be
+//! `additionalTrustBundle`, by the installer's rule: every PEM block that Go can decode must be
 //! a certificate that Go can parse, and nothing may follow the last.
 
 use rustls::pki_types::CertificateDer;
@@ -10,8 +10,8 @@ use crate::pki::bundle::{Bundle, DamageKind};
 use crate::pki::cert::Cert;
 
 const FIELD: &str = "additionalTrustBundle";
-const FIX: &str = "Put only whole PEM certificates in additionalTrustBundle, with every line \
-                   indented alike:\n  additionalTrustBundle: |\n    \
+const FIX: &str = "Put only complete PEM certificates in additionalTrustBundle, with all lines \
+                   equally indented:\n  additionalTrustBundle: |\n    \
                    -----BEGIN CERTIFICATE-----\n    ...\n    -----END CERTIFICATE-----";
 
 pub fn check(file: &str, given: &TrustBundle) -> Option<Finding> {
@@ -26,7 +26,7 @@ pub fn check(file: &str, given: &TrustBundle) -> Option<Finding> {
         None => {
             lost?;
             let summary =
-                format!("The installer will drop a damaged certificate from {FIELD}, in silence.");
+                format!("The installer will silently drop a damaged certificate from {FIELD}.");
             Finding::warn(Code::BundleDamaged, summary)
                 .evidence(format!("{file}, line {line}: {FIELD}"))
         }
@@ -42,7 +42,7 @@ fn problem(pem: &[u8], bundle: &Bundle) -> Option<&'static str> {
     if bundle.loaded_by(Client::Go) == 0 {
         Some("has no certificate that parses")
     } else if !bundle.other_blocks.is_empty() {
-        Some("has a block that is no certificate, such as a key")
+        Some("has a block that is not a certificate, such as a key")
     } else if lost
         .any(|d| matches!(d.flaw, DamageKind::Unparsable(_)) || Some(d.line) > last_loaded)
         || blocks.any(|der| Cert::parse(&der).is_none())

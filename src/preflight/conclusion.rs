@@ -41,7 +41,7 @@ pub fn conclude(
     }
     let times = outcomes.split_off(plan.steps.len());
     let times = if dry_run { plan.time_servers.iter().map(skipped).collect() } else { times };
-    spare_alternatives(plan, &mut outcomes);
+    downgrade_redundant_failures(plan, &mut outcomes);
     let network_request = Some(network_request(plan, &outcomes, &times));
     let hosts = outcomes.into_iter().flat_map(Outcome::into_hosts);
     let results = about_the_file(plan).into_iter().chain(hosts).chain(times).map(ProbeResult::from);
@@ -82,7 +82,7 @@ fn about_the_file(plan: &Plan) -> Option<Outcome> {
     matters.then(|| Outcome { name, target, ..Outcome::of(findings) })
 }
 
-/// A cluster's clients are written in Go, so remarks on how others would fare are noise here.
+/// A cluster's clients are written in Go, so notes about other clients are left out.
 fn concerns_the_cluster(finding: &Finding) -> bool {
     let is_about_others = finding.verdicts != PerClient::PASS || finding.code.group() == "route";
     finding.severity > Severity::Info || !is_about_others
@@ -95,7 +95,7 @@ fn ingress_proxied(plan: &Plan, step: &PlannedProbe, outcome: &Outcome) -> Optio
     outcome.routing.as_ref().filter(|routing| routing.chosen().via() == Via::Proxy)?;
     let summary = format!(
         "The cluster will call its own {host} through the proxy. The install stalls unless the \
-         proxy can resolve and reach the cluster's ingress, and lets it through uninspected."
+         proxy can resolve and reach the cluster's ingress, and does not intercept TLS."
     );
     let finding = Finding::warn(Code::RouteIngressProxied, summary)
         .evidence(format!("the installer exempts api-int, and no entry matches *.{domain}"))
@@ -104,7 +104,7 @@ fn ingress_proxied(plan: &Plan, step: &PlannedProbe, outcome: &Outcome) -> Optio
 }
 
 /// Mirrors and signature stores are tried in turn, so a failure only warns while another works.
-fn spare_alternatives(plan: &Plan, outcomes: &mut [Outcome]) {
+fn downgrade_redundant_failures(plan: &Plan, outcomes: &mut [Outcome]) {
     let failed = outcomes.iter().filter(|outcome| outcome.has_failed() && !outcome.optional);
     let failed: HashSet<String> = failed.map(|outcome| outcome.name.clone()).collect();
     let (lost, served): (Vec<_>, Vec<_>) =

@@ -32,7 +32,7 @@ pub fn judge(step: &PlannedProbe, outcome: &mut Outcome) {
     (outcome.clients, outcome.roots) = (None, None);
     if is_replaced {
         let summary = format!(
-            "The certificate for {host} is not from the CA that its clients bring along, so they \
+            "The certificate for {host} is not from the CA that its clients trust, so they \
              will refuse it. additionalTrustBundle does not help."
         );
         let finding = Finding::fail(Code::ProxyReplacesCa, summary).evidence(signer);
@@ -53,13 +53,13 @@ fn unanswered(outcome: &Outcome, host: &Host) -> Option<Finding> {
     let got = match &outcome.seen()?.response {
         Some(response) if response.status.is_server_error() => response.status.to_string(),
         Some(_) => return None,
-        None => "no answer".into(),
+        None => "no response".into(),
     };
     let summary =
-        format!("Something ends TLS for {host}, but nothing shows that its API is there.");
+        format!("The TLS handshake with {host} succeeded, but its API was not confirmed.");
     let finding = Finding::warn(Code::HttpOriginUnconfirmed, summary)
         .evidence(format!("a bare HEAD / got {got}"))
-        .fix("Check that the service is up, and that no proxy or firewall answers in its place.");
+        .fix("Check that the service is up, and that no proxy or firewall responds in its place.");
     Some(finding)
 }
 

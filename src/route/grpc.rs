@@ -1,4 +1,4 @@
-//! The route of gRPC's C core, which is under the Python, C++, Ruby and PHP libraries. It shares
+//! The route of gRPC's C core, which the Python, C++, Ruby and PHP libraries use. It shares
 //! no rule with their HTTP clients. grpc-go picks its proxy as net/http does.
 
 use super::proxy_url;
@@ -22,15 +22,18 @@ pub fn core_route(settings: &ProxySettings, target: &Target) -> (Route, String) 
     let has_scheme = proxy.given || proxy.text().starts_with("http://");
     let url = match proxy_url::parse(&proxy, Client::Curl) {
         Ok(url) if has_scheme && url.scheme == ProxyScheme::Http => url,
-        _ => return direct(format!("it ignores {}, which is no valid http:// URL", proxy.name)),
+        _ => return direct(format!("it ignores {}, which is not a valid http:// URL", proxy.name)),
     };
     match setting::no_proxy(settings, || {
         first(settings, &[ProxyVariable::NoGrpc, ProxyVariable::No])
     }) {
-        Some(list) if exempts(list.text(), &target.host) => {
-            direct(format!("an entry of {} matches, as any ending of the name does", list.name))
+        Some(list) if exempts(list.text(), &target.host) => direct(format!(
+            "an entry of {} matches, since any suffix of the name counts",
+            list.name
+        )),
+        Some(list) => {
+            (Route::Proxy(url), format!("by its rules, nothing in {} matches", list.name))
         }
-        Some(list) => (Route::Proxy(url), format!("to it, nothing in {} matches", list.name)),
         None => {
             let reason = format!("{} is set, and no_proxy in lower case is not", proxy.name);
             (Route::Proxy(url), reason)

@@ -10,7 +10,7 @@ use crate::model::Host;
 /// An entry that was misread, or that no client reads.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mistake {
-    /// Without the login, if the entry is a URL that has one.
+    /// Without the credentials, if the entry is a URL that has some.
     pub entry: String,
     pub why: &'static str,
     /// Entries that say what this one seems to mean; none where that is not clear.
@@ -114,10 +114,10 @@ fn fault(entry: &str) -> Option<&'static str> {
 
 /// Plain entries for what this one seems to name.
 pub fn meaning(entry: &str) -> Vec<String> {
-    entry.split(is_separator).filter_map(|word| mended(word.trim_matches(QUOTES))).collect()
+    entry.split(is_separator).filter_map(|word| corrected(word.trim_matches(QUOTES))).collect()
 }
 
-fn mended(word: &str) -> Option<String> {
+fn corrected(word: &str) -> Option<String> {
     if word == "*" || range(word).is_some() {
         return Some(word.into());
     }

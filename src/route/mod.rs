@@ -1,4 +1,4 @@
-//! Which way each client sends a target, and why. The environment is an argument.
+//! Which route each client takes to a target, and why. The environment is an argument.
 
 pub mod grpc;
 pub mod lint;
@@ -12,11 +12,11 @@ use crate::model::route::{Proxy, ProxySettings, Route, Via};
 use crate::model::text::excerpt;
 use crate::model::{Client, Host, PerClient, Scheme, Target};
 
-/// Every client's way to one target.
+/// Every client's route to one target.
 #[derive(Clone, Debug)]
 pub struct Routing {
     pub destination: Destination,
-    /// The client whose way the probe takes.
+    /// The client whose route the probe takes.
     pub client: Client,
     pub by_client: PerClient<ClientRoute>,
     /// A proxy to try where the chosen client goes direct, and the setting that names it.
@@ -34,7 +34,7 @@ pub struct Destination {
     pub port: u16,
 }
 
-/// One client's way.
+/// One client's route.
 #[derive(Clone, Debug)]
 pub struct ClientRoute {
     pub route: Result<Route, ProxyUrlFlaw>,
@@ -46,7 +46,7 @@ pub struct ClientRoute {
     pub caveat: Option<&'static str>,
 }
 
-/// What decided between the proxy and the direct way.
+/// What decided between the proxy and the direct route.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
     /// No proxy is set, or only in a variable that this client does not read.
@@ -92,7 +92,7 @@ impl Routing {
         }
     }
 
-    /// The proxy to try in place of the direct way, and the setting that names it.
+    /// The proxy to try in place of the direct route, and the setting that names it.
     pub fn other_proxy(&self) -> Option<&(String, Route)> {
         self.unused_proxy.as_ref().or(self.callers_proxy.as_ref())
     }
@@ -178,10 +178,10 @@ fn choose(settings: &ProxySettings, target: &Target, client: Client) -> ClientRo
         };
     };
     let exemption = (rules.exemption)(settings, target);
-    // A proxy that is named outright is Go's http.ProxyURL, which has no rule for loopback.
+    // A proxy from a flag or the config is Go's http.ProxyURL, which has no rule for loopback.
     let rule = match exemption.entry {
         Some(entry) => Rule::Entry(entry),
-        None if rules.spares_loopback && !proxy.given && is_loopback(&target.host) => {
+        None if rules.bypasses_loopback && !proxy.given && is_loopback(&target.host) => {
             Rule::Loopback
         }
         None => Rule::NotExempt,
@@ -234,7 +234,7 @@ fn callers_proxy(settings: &ProxySettings, target: &Target) -> Option<(String, R
     (!is_this_machines(&target.host)).then_some((name, Route::Proxy(proxy)))
 }
 
-/// Through a proxy these are the proxy's own, so that a pass there would show nothing.
+/// Through a proxy these addresses reach the proxy's own host, so a pass would show nothing.
 pub fn is_this_machines(host: &Host) -> bool {
     is_loopback(host) || is_metadata_service(host)
 }

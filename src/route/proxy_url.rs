@@ -1,6 +1,6 @@
 //! A proxy's URL, as each client reads it. A URL library would take part of an unescaped password
-//! for the host and print it, so this reads the URL as its writer meant it, and a flaw holds no
-//! text.
+//! for the host and print it, so this reads the URL as its writer meant it, and its errors quote
+//! none of it.
 
 use crate::client::profile::NeedsScheme;
 use crate::client::setting::Setting;
@@ -11,12 +11,12 @@ use crate::model::{Client, Host, Secret};
 /// Why a client cannot use a proxy's URL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProxyUrlFlaw {
-    /// A space or a line break, outside the login.
+    /// A space or a line break, outside the credentials.
     Space,
     Quoted,
-    /// The login has a character that must be percent-encoded.
+    /// The credentials have a character that must be percent-encoded.
     Unescaped,
-    /// The client must read the login as UTF-8 and send it as Latin-1, and cannot.
+    /// The client must read the credentials as UTF-8 and send them as Latin-1, and cannot.
     NotLatin1,
     UnknownScheme,
     /// This probe does not speak it.
@@ -86,7 +86,7 @@ fn as_latin1(login: Login) -> Result<Login, ProxyUrlFlaw> {
     }
 }
 
-/// As much of a flawed URL as is sure to be no part of a password.
+/// The part of an invalid URL that cannot belong to a password.
 pub fn outline(setting: &Setting) -> Option<String> {
     let parts = Parts::of(setting.text().trim().trim_matches(['"', '\'']));
     let (host, Some(port)) = host_and_port(parts.address).ok()? else { return None };

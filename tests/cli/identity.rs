@@ -186,7 +186,7 @@ fn the_lint_names_file_and_line_and_counts_what_it_skips() {
     let report = egress_probe(["rbac", "."]).in_folder(folder.root()).report();
     report
         .fails("rbac.update_without_patch")
-        .is("/outcome", "2 rules in 2 roles; skipped 1 file that is no manifest")
+        .is("/outcome", "2 rules in 2 roles; skipped 1 file that is not a manifest")
         .mentions("config/role.yaml:6: update without patch on serviceaccounts")
         .mentions("main.go:3: update without patch on deployments.apps");
     let text = egress_probe(["rbac", "."]).in_folder(folder.root()).run().stdout;

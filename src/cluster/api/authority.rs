@@ -38,7 +38,7 @@ impl ServerCertVerifier for AuthorityVerifier {
         if !self.listed.contains(leaf) {
             return self.issued.verify_server_cert(leaf, intermediates, name, ocsp, now);
         }
-        may_serve(leaf, now)?;
+        check_dates_and_usage(leaf, now)?;
         verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
         Ok(ServerCertVerified::assertion())
     }
@@ -66,7 +66,7 @@ impl ServerCertVerifier for AuthorityVerifier {
     }
 }
 
-fn may_serve(der: &[u8], now: UnixTime) -> Result<(), CertificateError> {
+fn check_dates_and_usage(der: &[u8], now: UnixTime) -> Result<(), CertificateError> {
     let (_, cert) =
         x509_parser::parse_x509_certificate(der).map_err(|_| CertificateError::BadEncoding)?;
     let usage = cert.extended_key_usage().map_err(|_| CertificateError::BadEncoding)?;

@@ -1,4 +1,4 @@
-//! Requests that the API server did not answer. None of them may pass for an answer.
+//! Failed requests to the API server. A failure must never be treated as a result.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -45,16 +45,16 @@ impl ApiError {
         let (code, summary, fix) = match self {
             Self::Unreachable(_) => (
                 Code::ClusterUnreachable,
-                format!("The API server at {server} gave no answer, so the check is incomplete."),
+                format!("The API server at {server} did not respond, so the check is incomplete."),
                 format!(
-                    "Check the kubeconfig's context, server and CA. To find the fault on the \
-                     way:\n  egress-probe check {server}/readyz"
+                    "Check the kubeconfig's context, server and CA. To diagnose the \
+                     connection:\n  egress-probe check {server}/readyz"
                 ),
             ),
             Self::Unexpected(_) => (
                 Code::ClusterUnreachable,
                 format!(
-                    "{server} did not answer as a healthy API server, so the check is incomplete."
+                    "{server} did not respond as a healthy API server, so the check is incomplete."
                 ),
                 "Check that this is the API server's address, and that it and its aggregated APIs \
                  are ready:\n  kubectl get --raw '/readyz?verbose'\n  kubectl get apiservices"
@@ -67,9 +67,9 @@ impl ApiError {
             ),
             Self::Forbidden(_) => (
                 Code::ClusterForbidden,
-                "This user is forbidden to make part of the check, so that part is unknown.".into(),
-                "Grant this user what the evidence names, or use the credentials of one who has \
-                 it. The project's deploy/rbac.yaml holds the least role for each check."
+                "This user lacks permission for part of the check, so that part is unknown.".into(),
+                "Grant this user the permissions in the evidence, or use another user's \
+                 credentials. The project's deploy/rbac.yaml has the minimal role for each check."
                     .into(),
             ),
         };

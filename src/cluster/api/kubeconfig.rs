@@ -1,5 +1,5 @@
-//! Where the API server is and who asks it, found as kubectl finds them. kube's own loader reads
-//! NO_PROXY by other rules, so it only parses and merges the files.
+//! The API server's address and the credentials, found as kubectl finds them. kube's own loader
+//! reads NO_PROXY by other rules, so it only parses and merges the files.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -59,7 +59,7 @@ fn of_context(all: Kubeconfig, name: Option<String>) -> Result<(Config, Option<P
         cluster.and_then(|it| it.cluster).ok_or(format!("no cluster `{}`", context.cluster))?;
     let user = all.auth_infos.into_iter().find(|it| Some(&it.name) == context.user.as_ref());
 
-    let no_url = || format!("the server of cluster `{}` is no https:// URL", context.cluster);
+    let no_url = || format!("the server of cluster `{}` is not an https:// URL", context.cluster);
     let url = given(&cluster.server).filter(|url| url.contains("://")).ok_or_else(no_url)?;
     let target: Target = url.parse().map_err(|_| no_url())?;
     let mut config = Config::new(url.parse().map_err(|_| no_url())?);
@@ -92,7 +92,7 @@ fn authority(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>, String> {
     Ok(Some(certificates))
 }
 
-/// `proxy-url` holds whatever NO_PROXY says. Without it, Go's rules for the variables apply.
+/// `proxy-url` applies whatever NO_PROXY says. Without it, Go's rules for the variables apply.
 fn proxy(proxy_url: Option<&str>, server: &Target) -> Result<Option<Proxy>, String> {
     let environment: Vec<_> = env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
@@ -104,11 +104,11 @@ fn proxy(proxy_url: Option<&str>, server: &Target) -> Result<Option<Proxy>, Stri
     let routing = route::resolve(&settings, server, Client::Go);
     let variable = routing.chosen().proxy.as_ref().filter(|setting| !setting.given);
     let source = variable.map_or("proxy-url", |setting| &setting.name);
-    let route = routing.route().ok_or(format!("the proxy in {source} is no usable URL"))?;
+    let route = routing.route().ok_or(format!("the proxy in {source} is not a valid URL"))?;
     Ok(route.proxy().cloned())
 }
 
-/// The file's token goes before the one that is written out, and space around it does not count.
+/// `tokenFile` takes precedence over `token`, and whitespace around it is ignored.
 fn read_token(user: &mut AuthInfo) -> Result<(), Error> {
     let Some(file) = user.token_file.take().filter(|file| !file.is_empty()) else { return Ok(()) };
     match input::read_text(file.as_ref()) {
@@ -134,7 +134,7 @@ fn files(server: &ApiServer) -> Vec<PathBuf> {
         let default = env::home_dir().map(|home| home.join(".kube/config"));
         return default.into_iter().filter(|file| file.exists()).collect();
     };
-    // Missing files of the list are passed over, unless that leaves none.
+    // Missing files of the list are skipped, unless that leaves none.
     let (found, missing): (Vec<_>, Vec<_>) =
         env::split_paths(&list).partition(|file| file.exists());
     if found.is_empty() { missing } else { found }

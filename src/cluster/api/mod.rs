@@ -87,7 +87,8 @@ impl Api {
                 }
             }
         };
-        let late = |_| Err(format!("no answer within the deadline of {}", duration(self.deadline)));
+        let late =
+            |_| Err(format!("no response within the deadline of {}", duration(self.deadline)));
         let answer = timeout_at(self.ends, exchange).await.unwrap_or_else(late);
         let (status, body) = answer.map_err(ApiError::Unreachable)?;
         interpret(&format!("{method} {}", excerpt(path)), status, &body)
@@ -100,7 +101,7 @@ fn interpret(request: &str, status: StatusCode, body: &[u8]) -> Result<Option<Va
         let not_json = || ApiError::Unexpected(format!("{request}: {status}, but no JSON object"));
         return document.map(Some).ok_or_else(not_json);
     }
-    // Only the API server's own word counts as a refusal: a proxy's 403 says nothing about roles.
+    // Only the API server's own Status counts as a denial: a proxy's 403 says nothing about roles.
     let message =
         document.filter(|it| it["kind"] == "Status").map(|it| text(&it["message"]).to_owned());
     match (status, message) {

@@ -63,7 +63,7 @@ fn describe(error: &kube::Error) -> String {
     }
 }
 
-/// The last two links of the chain: what was tried, and what came of it.
+/// The last two errors of the chain: the operation, and its cause.
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| error.source());
     let links: Vec<String> = chain.map(ToString::to_string).collect();

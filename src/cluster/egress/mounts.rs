@@ -83,8 +83,8 @@ pub async fn roots(
         return Ok((public_roots("a bundle mounted in the container"), None));
     };
     let note = format!(
-        "The container takes roots from {file}, which is in no ConfigMap or Secret. The public \
-         roots stand in for it, so its own verdict on a certificate may differ."
+        "The container reads its CAs from {file}, which is in no ConfigMap or Secret. The probe \
+         used the public roots instead, so the container's verdict on a certificate may differ."
     );
     Ok((public_roots(&format!("a ConfigMap or Secret at {file}")), Some(note)))
 }

@@ -14,7 +14,7 @@ use crate::model::{Client, Secret};
 pub struct ClientCommand<'a> {
     client: Client,
     arguments: Vec<&'a str>,
-    /// The arguments that may bear on the route or the roots.
+    /// The arguments that may affect the route or the roots.
     pub options: Vec<&'a str>,
 }
 

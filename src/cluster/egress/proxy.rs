@@ -11,7 +11,7 @@ use crate::model::identity::ApiServer;
 use crate::model::trust::Roots;
 
 const BUNDLE_KEY: &str = "ca-bundle.crt";
-/// The network operator's merger of the nodes' roots and `spec.trustedCA`, which pods get.
+/// The bundle that pods get: the network operator merges the nodes' roots and `spec.trustedCA`.
 const MERGED_BUNDLE: &str = "trusted-ca-bundle";
 
 pub async fn of_cluster(server: &ApiServer) -> Result<Egress, Error> {
@@ -19,7 +19,7 @@ pub async fn of_cluster(server: &ApiServer) -> Result<Egress, Error> {
     let proxy = api.get(&object_path("config.openshift.io/v1", None, "proxies", "cluster")).await;
     let Some(proxy) = proxy.map_err(|failure| cannot_read(&api, "proxy/cluster", &failure))? else {
         return Err(Error::new(format!(
-            "{} has no proxy/cluster, which only OpenShift keeps; try --from-workload",
+            "{} has no proxy/cluster, which exists only on OpenShift; try --from-workload",
             api.address()
         )));
     };
@@ -33,8 +33,8 @@ pub async fn of_cluster(server: &ApiServer) -> Result<Egress, Error> {
     })
 }
 
-/// Pods get the status, whose `noProxy` also has the cluster's own networks. The spec stands in
-/// until the network operator has written one.
+/// Pods get the status, whose `noProxy` also has the cluster's own networks. The spec is used until
+/// the network operator has written one.
 fn variables(proxy: &Value) -> (&'static str, Vec<(String, String)>) {
     let has_proxy = |part: &str| {
         ["httpProxy", "httpsProxy"].iter().any(|key| !text(&proxy[part][key]).is_empty())
@@ -50,7 +50,7 @@ async fn roots(api: &Api, trusted_ca: &str) -> Result<Roots, Error> {
     let managed = NamespaceData { api, namespace: "openshift-config-managed" };
     let title = managed.title(DataKind::ConfigMap, MERGED_BUNDLE);
     let merged = match managed.try_read(DataKind::ConfigMap, MERGED_BUNDLE).await {
-        // What it is merged from says nearly as much.
+        // Fall back to `spec.trustedCA`, from which it is merged.
         Err(ApiError::Forbidden(_)) => None,
         answer => answer.map_err(|failure| cannot_read(api, &title, &failure))?,
     };

@@ -24,7 +24,7 @@ pub fn is_read(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with("_proxy") || Client::ALL.into_iter().any(reads)
 }
 
-/// Of `env`, resolves only what bears on the route and the roots, so no other Secret is read.
+/// Of `env`, resolves only what affects the route and the roots, so no other Secret is read.
 /// `options` are arguments that do, and that may refer to variables.
 pub async fn resolve(
     pod: &Value,

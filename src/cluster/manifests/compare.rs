@@ -78,7 +78,8 @@ fn unmatched(
     live: &[Value],
     field: ManifestField<'_>,
 ) -> (Vec<usize>, Vec<usize>) {
-    // The most demanding choose first, so that a vaguer item does not take their only match.
+    // The most specific items are matched first, so that a less specific one does not take their
+    // only match.
     let mut order: Vec<usize> = (0..wanted.len()).collect();
     order.sort_by_cached_key(|&at| Reverse(size(&wanted[at])));
     let (mut free, mut missing) = (vec![true; live.len()], Vec::new());
@@ -127,7 +128,7 @@ fn explain<'a>(
     }
 }
 
-/// Sets each item that nothing holds against its counterpart: the one with its key, or else the
+/// Compares each unmatched item with its counterpart: the one with its key, or else the
 /// next that is left over.
 fn explain_items<'a>(
     path: &str,

@@ -11,15 +11,15 @@ use crate::cluster::{abridged, items, some_of, text};
 use crate::model::text::{excerpt, list};
 use crate::model::{Code, Finding, Severity};
 
-/// A manifest that was saved from a cluster has these, and nobody means them.
+/// A manifest that was saved from a cluster has these. They are not part of the desired state.
 const SERVERS_ANNOTATIONS: &[&str] =
     &["kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"];
 
-const ASK_THE_OPERATOR: &str = "Check that the manifest is of this cluster's release. If it is, \
-                                see why the cluster-version operator has not applied it:\n  oc \
-                                describe clusterversion version";
+const RELEASE_MANIFEST_FIX: &str = "Check that the manifest is from this cluster's release. If it \
+                                    is, see why the cluster-version operator has not applied \
+                                    it:\n  oc describe clusterversion version";
 
-/// `None` where the cluster is as the manifest wants it. Adds to `replaced` the fields in which the
+/// `None` where the cluster matches the manifest. Adds to `replaced` the fields in which the
 /// release has replaced a placeholder.
 pub fn judge(
     placed: &LocatedManifest<'_>,
@@ -42,7 +42,7 @@ pub fn judge(
                 placed.path()
             ))
             .fix(if manifest.is_of_a_release() {
-                ASK_THE_OPERATOR
+                RELEASE_MANIFEST_FIX
             } else {
                 "Apply the manifest, or find out what should have applied it, or deleted the \
                  object."
@@ -51,7 +51,7 @@ pub fn judge(
         (Some(_), true) => Some(
             Finding::fail(
                 Code::ClusterManifestDrift,
-                format!("{title} should be gone, and is still there."),
+                format!("{title} should be deleted, but still exists."),
             )
             .evidence(format!("{}: the manifest has release.openshift.io/delete", manifest.place))
             .fix("Look for a finalizer that holds the object, or for what creates it again."),
@@ -138,11 +138,11 @@ fn changed(
     let fields = some_of(found.iter().map(|difference| excerpt(&difference.path)));
     let summary = format!("{} differs from its manifest in {fields}.", placed.title());
     let (severity, fix) = if manifest.only_creates() {
-        let fix = "The manifest is create-only, so nothing will bring the object into line. \
-                   Unless the change is meant, set these fields by hand.";
+        let fix = "The manifest is create-only, so nothing will update the object. Unless \
+                   the change is intended, set these fields by hand.";
         (Severity::Warn, fix)
     } else if manifest.is_of_a_release() {
-        (Severity::Fail, ASK_THE_OPERATOR)
+        (Severity::Fail, RELEASE_MANIFEST_FIX)
     } else {
         let fix = "Apply the manifest again, or correct it. An installer skips a manifest whose \
                    object already exists, so look for whatever else creates or changes this one.";
@@ -215,7 +215,7 @@ fn drop_claim_statuses(set: &mut Map<String, Value>) {
     }
 }
 
-/// Who has written to the object, which is who won the race to create it or changed it since.
+/// The field managers that created or changed the object.
 fn writers(live: &Value) -> Option<String> {
     let entries = items(&live["metadata"]["managedFields"]).iter();
     let writers: Vec<String> = (entries.filter(|entry| entry["subresource"] != "status"))
@@ -268,7 +268,7 @@ fn without_login(word: &str) -> String {
     }
 }
 
-/// Long values are cut, so they are shown from just before the place where they part.
+/// Long values are cut, so they are shown from just before the first difference.
 fn from_first_difference(wanted: &str, live: &str) -> [String; 2] {
     const SHORT: usize = 120;
     const CONTEXT: usize = 40;
@@ -358,7 +358,7 @@ mod tests {
     }
 
     #[test]
-    fn long_values_are_shown_where_they_part() {
+    fn long_values_are_shown_from_their_first_difference() {
         let start = "é".repeat(500);
         let line = evidence(
             &format!("{{kind: A, metadata: {{name: a}}, a: {start}one}}"),

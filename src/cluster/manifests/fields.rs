@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// Maps that users fill: an empty value in them is a value, and their keys are no field names.
+/// Maps that users fill: an empty value in them is a value, and their keys are not field names.
 const FREE_MAPS: &[&str] =
     &["labels", "annotations", "data", "binaryData", "nodeSelector", "matchLabels", "parameters"];
 
@@ -73,7 +73,7 @@ const FILLED_WHEN_ZERO: &[&str] = &[
 /// Lists without a key to their items that admission or a controller appends to.
 const APPENDED_TO: &[&str] = &["finalizers", "tolerations", "clusterIPs", "ipFamilies"];
 
-/// What tells the items of a list apart, the most telling first.
+/// The keys that identify the items of a list, the most specific first.
 const ITEM_KEYS: &[&str] = &["mountPath", "name", "containerPort", "port"];
 
 const QUANTITY_MAPS: &[&str] = &[

@@ -1,4 +1,4 @@
-//! A manifest: one object as a file wants it.
+//! A manifest: the desired state of one object.
 
 use std::path::PathBuf;
 
@@ -136,7 +136,7 @@ impl<'a> LocatedManifest<'a> {
         self.manifest.title(self.namespace)
     }
 
-    /// As a server would place it on which only kinds that start with "Cluster" are cluster-scoped.
+    /// Assumes that only kinds that start with "Cluster" are cluster-scoped.
     #[cfg(test)]
     pub fn for_test(manifest: &'a Manifest) -> Self {
         let (kind, named) = (&manifest.kind, manifest.namespace.as_deref());
@@ -180,6 +180,6 @@ mod tests {
         let (manifests, _, skipped) = read(&[folder.path().into()]).unwrap();
         let [only] = &manifests[..] else { panic!("{manifests:?}") };
         assert_eq!((only.name.as_str(), &only.namespace), ("a", &None));
-        assert_eq!(skipped.remark(), "; skipped 3 files that are no manifests");
+        assert_eq!(skipped.remark(), "; skipped 3 files that are not manifests");
     }
 }

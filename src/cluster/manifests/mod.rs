@@ -128,7 +128,8 @@ impl<'a> Comparison<'a> {
         let mut related = operator::related_objects(&live);
         for entry in &mut related {
             let served = match self.discovery.group(&entry.group).await {
-                // An operator may list a kind whose own server is down, which is another's fault.
+                // An operator may list a kind whose API server is down, which is not this
+                // operator's fault.
                 Err(ApiError::Unexpected(_)) => Vec::new(),
                 answer => self.failures.note(answer).unwrap_or_default(),
             };

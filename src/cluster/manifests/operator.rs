@@ -1,4 +1,4 @@
-//! What a ClusterOperator says that it owns, and how it says that it is.
+//! A ClusterOperator's related objects and its Degraded condition.
 
 use std::collections::HashSet;
 
@@ -80,7 +80,7 @@ fn degraded(name: &str, operator: &Value) -> Option<Finding> {
     Some(
         Finding::warn(
             Code::ClusterOperatorDegraded,
-            format!("ClusterOperator {name} says that it is degraded."),
+            format!("ClusterOperator {name} reports that it is degraded."),
         )
         .evidence("Degraded=True")
         .evidence_from(details)

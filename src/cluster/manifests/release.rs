@@ -77,7 +77,7 @@ impl ReleaseSettings {
             Finding::warn(Code::ClusterForbidden, summary)
                 .evidence_from(self.forbidden.clone())
                 .evidence(self.describe())
-                .fix("Grant this user what the evidence names, as deploy/rbac.yaml does.")
+                .fix("Grant this user the permissions in the evidence, as deploy/rbac.yaml does.")
         })
     }
 

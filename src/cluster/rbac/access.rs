@@ -126,7 +126,7 @@ async fn ask(api: &Api, check: &AccessCheck, query: &AccessQuery<'_>) -> Result<
     if status["allowed"].is_boolean() {
         Ok(status)
     } else {
-        Err(ApiError::Unexpected(format!("POST {path}: the answer has no verdict")))
+        Err(ApiError::Unexpected(format!("POST {path}: the response has no verdict")))
     }
 }
 
@@ -152,7 +152,7 @@ fn denial(user: &str, denied: &[(&AccessQuery<'_>, Value)]) -> Finding {
         denied.iter().filter_map(|(it, _)| it.spelling_hint.clone()).collect();
     let mut fix = rules_to_add(denied.iter().map(|(query, _)| *query));
     if !spelling_hints.is_empty() {
-        fix.insert_str(0, "First check the spelling of what the server does not have. ");
+        fix.insert_str(0, "First check the spelling of the unknown resources. ");
     }
     Finding::fail(Code::RbacDenied, format!("{user} may not {actions}."))
         .evidence_from(abridged(evidence.chain(spelling_hints)))

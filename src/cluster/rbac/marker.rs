@@ -34,7 +34,7 @@ pub fn granting(verb: &str, scope: Scope<'_>, namespace: Option<&str>) -> String
 }
 
 /// Each `//` comment with its line. What only looks like one, in a string or a block comment, is
-/// no marker to controller-gen either.
+/// not a marker to controller-gen either.
 fn line_comments(source: &str) -> Vec<(u64, &str)> {
     let (mut comments, mut line, mut rest) = (Vec::new(), 1, source);
     while let Some(start) = rest.find(['/', '"', '\'', '`', '\n']) {

@@ -1,4 +1,4 @@
-//! Permissions: what roles grant on paper, and what the API server says that a user may do.
+//! Permissions: what the roles in files grant, and what the API server says that a user may do.
 
 mod access;
 mod binding;

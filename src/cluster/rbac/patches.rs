@@ -7,13 +7,13 @@ use super::roles::{RoleKind, Roles};
 use super::rule::{Grants, Scope};
 use crate::input::Error;
 
-/// Roles are known by their positions.
+/// Roles are identified by their index.
 pub struct Patches<'a> {
     own: Vec<Grants<'a>>,
     /// The role itself, its companion, and the roles that it aggregates.
     parts: Vec<HashSet<usize>>,
     /// The aggregates that a role is a part of.
-    wholes: Vec<Vec<usize>>,
+    aggregates: Vec<Vec<usize>>,
     bindings: Vec<Vec<&'a Binding>>,
     by_subject: HashMap<&'a Subject, Vec<&'a Binding>>,
     /// The files may hold several forms of one role.
@@ -24,11 +24,11 @@ impl<'a> Patches<'a> {
     pub fn of(roles: &'a Roles) -> Result<Self, Error> {
         let (all, included) = (&roles.all, roles.included()?);
         let parts: Vec<_> = (0..all.len()).map(|position| parts(&included, position)).collect();
-        let mut wholes = vec![Vec::new(); all.len()];
+        let mut aggregates = vec![Vec::new(); all.len()];
         for (whole, parts) in parts.iter().enumerate() {
             for &part in parts.iter().filter(|&&part| part != whole) {
                 if matches!(all[part].form, RoleKind::ClusterRole { .. }) {
-                    wholes[part].push(whole);
+                    aggregates[part].push(whole);
                 }
             }
         }
@@ -47,14 +47,14 @@ impl<'a> Patches<'a> {
             }
         }
         let own = all.iter().map(|role| Grants::of("patch", &role.rules)).collect();
-        Ok(Self { own, parts, wholes, bindings, by_subject, by_name })
+        Ok(Self { own, parts, aggregates, bindings, by_subject, by_name })
     }
 
     /// Whether everyone who holds this role, by itself or in an aggregate, may patch.
     pub fn cover(&self, role: usize, scope: Scope<'_>) -> bool {
-        let wholes = &self.wholes[role];
-        let is_held_alone = wholes.is_empty() || !self.bindings[role].is_empty();
-        let mut held = wholes.iter().copied().chain(is_held_alone.then_some(role));
+        let aggregates = &self.aggregates[role];
+        let is_held_alone = aggregates.is_empty() || !self.bindings[role].is_empty();
+        let mut held = aggregates.iter().copied().chain(is_held_alone.then_some(role));
         held.all(|role| self.grants(role, scope) || self.subjects_may_patch(role, scope))
     }
 

@@ -91,7 +91,7 @@ impl Roles {
         if few.saturating_mul(many) > MAX_PAIRS {
             return Err(Error::new(format!(
                 "{few} aggregated roles among {many} ClusterRoles make more than {MAX_PAIRS} \
-                 pairs; lint a smaller tree"
+                 pairs; lint fewer files"
             )));
         }
         let mut included: Vec<Vec<usize>> =

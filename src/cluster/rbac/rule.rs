@@ -64,8 +64,8 @@ impl<'a> Grants<'a> {
         )
     }
 
-    /// A wildcard in `scope` is covered only by a wildcard. `pods/*` is none: RBAC knows only `*`
-    /// and `*/subresource`.
+    /// A wildcard in `scope` is covered only by a wildcard. `pods/*` is not one: RBAC knows only
+    /// `*` and `*/subresource`.
     pub fn cover(&self, scope: Scope<'_>) -> bool {
         let of_any = scope.resource.split_once('/').map(|(_, sub)| format!("*/{sub}"));
         let mut resources = [scope.resource, "*"].into_iter().chain(of_any.as_deref());

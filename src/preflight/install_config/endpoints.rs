@@ -26,7 +26,7 @@ pub fn listed(platform: &str, field: &Field, remarks: &mut Remarks) -> Vec<Endpo
         let name = item.get("name");
         let service = name.text().unwrap_or("endpoint");
         if !names.insert(service) && matches!(platform, "aws" | "ibmcloud") {
-            remarks.refuse(&name, "names a service again", "Keep one endpoint for each service.");
+            remarks.refuse(&name, "repeats a service", "Keep one endpoint for each service.");
         }
         endpoints.extend(Endpoint::read(platform, service, item.get("url"), remarks));
     }
@@ -43,7 +43,7 @@ pub fn listed(platform: &str, field: &Field, remarks: &mut Remarks) -> Vec<Endpo
 
 /// With Google's `endpoint` the cluster keeps the usual names, which the installer points at the
 /// endpoint in a private DNS zone. Only the installer calls the endpoint's own names, and only if
-/// `clusterUseOnly` is false in so many words.
+/// `clusterUseOnly` is explicitly false.
 pub fn private_service_connect(endpoint: &Field, remarks: &mut Remarks) -> Vec<Requirement> {
     let Some(name) = endpoint.get("name").text() else { return Vec::new() };
     remarks.notes.push(format!(
@@ -66,7 +66,7 @@ pub fn private_service_connect(endpoint: &Field, remarks: &mut Remarks) -> Vec<R
     PRIVATE_SERVICES.iter().filter_map(need).collect()
 }
 
-/// What the installer has against an endpoint's URL.
+/// Why the installer would refuse an endpoint's URL.
 fn fault(platform: &str, url: &Target) -> Option<&'static str> {
     let version = url.path.trim_start_matches("/api").trim_end_matches('/').strip_prefix("/v");
     let is_version = version.is_some_and(|number| number.parse::<u32>().is_ok());

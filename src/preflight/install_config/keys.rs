@@ -1,5 +1,5 @@
 //! Misspelt and misplaced keys, which the installer logs once and then ignores. Only those that
-//! bear on egress are looked for, since each release adds others.
+//! affect egress are looked for, since each release adds others.
 
 use super::field::Field;
 use super::remarks::Remarks;

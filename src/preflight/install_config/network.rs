@@ -90,7 +90,7 @@ fn own_entries<'a>(field: &Field<'a>, remarks: &mut Remarks) -> Vec<&'a str> {
         _ if list.contains(' ') => Some("has a space in it".into()),
         Some(&"") => Some("has an empty entry".into()),
         Some(entry) => Some(format!("has `{}`, {}", excerpt(entry), fault(entry))),
-        None => list.contains('@').then(|| "has an entry with a login".into()),
+        None => list.contains('@').then(|| "has an entry with credentials".into()),
     };
     if let Some(problem) = problem {
         remarks.refuse(field, &problem, no_proxy_fix(&entries));
@@ -110,16 +110,16 @@ fn fault(entry: &str) -> &'static str {
         _ if entry.contains('*') => "and wildcards are not allowed",
         _ if entry.contains("://") => "which is a URL",
         _ if entry.contains(':') && !entry.contains('/') => "and ports are not allowed",
-        _ if is_entry(&entry.to_lowercase()) => "and capitals are not allowed",
-        _ => "which is no name, address or range",
+        _ if is_entry(&entry.to_lowercase()) => "and upper-case letters are not allowed",
+        _ => "which is not a host name, IP address or CIDR range",
     }
 }
 
 fn no_proxy_fix(entries: &[&str]) -> String {
     let meant = entries.iter().flat_map(|entry| lint::meaning(entry));
     let meant: Vec<String> = meant.filter(|entry| is_entry(entry)).collect();
-    let rule = "In proxy.noProxy, write only names in lower case, .domains, addresses and ranges, \
-                with commas between them";
+    let rule = "In proxy.noProxy, write only lower-case names, .domains, IP addresses and CIDR \
+                ranges, separated by commas";
     match meant.is_empty() {
         true => format!("{rule}."),
         false => format!("{rule}:\n  noProxy: {}", meant.join(",")),
@@ -143,8 +143,8 @@ fn check_url(
     match proxy_url::parse(setting, Client::Go).map(|proxy| proxy.host) {
         Err(ProxyUrlFlaw::Unescaped) => {
             let fix = format!(
-                "In the login of {path}, write each character but letters, digits and -._~ as % \
-                 and its hex code: %40 for @, %2F for /, %23 for #, %25 for %."
+                "In the credentials of {path}, percent-encode each character except letters, \
+                 digits and -._~ like this: %40 for @, %2F for /, %23 for #, %25 for %."
             );
             remarks.refuse(field, "has a user name or password that is not percent-encoded", fix);
         }
@@ -164,7 +164,7 @@ fn check_url(
             for (key, ranges) in inner {
                 let Some(range) = ranges.iter().find(|r| r.contains(&address)) else { continue };
                 let problem = format!("has the address {address}, which is inside {key} {range}");
-                let fix = format!("Give networking.{key} a range that does not hold {address}.");
+                let fix = format!("Give networking.{key} a range that does not contain {address}.");
                 remarks.refuse(field, &problem, fix);
             }
         }
@@ -198,8 +198,8 @@ fn read_range(item: Field, remarks: &mut Remarks) -> Option<IpNet> {
     let field = if item.text().is_some() { item } else { item.get("cidr") };
     let found = field.text().and_then(range);
     if found.is_none() {
-        let fix = format!("Write {} as an address and a length, such as 10.0.0.0/16.", field.path);
-        remarks.refuse(&field, "is not a range", fix);
+        let fix = format!("Write {} as a CIDR range, such as 10.0.0.0/16.", field.path);
+        remarks.refuse(&field, "is not a CIDR range", fix);
     }
     found
 }

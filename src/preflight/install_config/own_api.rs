@@ -84,7 +84,7 @@ fn keystone(
     }
     if found.is_some() {
         let note =
-            "Of OpenStack's APIs only Keystone is covered: it names the others after a login.";
+            "Of OpenStack's APIs only Keystone is covered: listing the others needs credentials.";
         remarks.notes.push(note.into());
     } else {
         let summary = format!(

@@ -59,7 +59,7 @@ pub struct PlannedProbe {
     pub need: Requirement,
     pub workload: Arc<Workload>,
     pub extent: Extent,
-    /// The install-config has made it optional, so that nobody is to be asked for it.
+    /// The install-config has made it optional, so it is left out of the network request.
     pub waived: bool,
 }
 
@@ -69,7 +69,7 @@ pub enum Extent {
     Probe,
     /// Its route is checked. It is the cluster's own, or cannot be reached from this host.
     Route,
-    /// Its domain is asked of the network team. No host in it is known yet.
+    /// Its domain goes into the network request. No host in it is known yet.
     Request,
 }
 
@@ -223,7 +223,7 @@ impl Workloads {
         if routing.chosen().via() == Via::Proxy {
             remarks.notes.push(format!(
                 "The cluster will call its platform's API, {}, through the proxy. Unless that is \
-                 meant, add it to proxy.noProxy.",
+                 intended, add it to proxy.noProxy.",
                 step.need.target.host
             ));
         }
@@ -259,7 +259,7 @@ fn check_size_and_names(
     Err(Error::in_file(file.as_ref(), problem))
 }
 
-/// An install from a mirror is meant to work with no way out to Red Hat at all.
+/// An install from a mirror is meant to work with no access to Red Hat at all.
 fn unless_mirrored(mut step: PlannedProbe, mirrors: &Mirrors) -> Option<PlannedProbe> {
     if step.need.registry.as_ref().is_some_and(|registry| mirrors.replace(registry)) {
         return None;
@@ -352,7 +352,7 @@ fn trust_bundle(config: &Field, text: &str, remarks: &mut Remarks) -> Option<Tru
     let (field, policy) =
         (config.get("additionalTrustBundle"), config.get("additionalTrustBundlePolicy"));
     if !matches!(policy.text(), None | Some("Proxyonly" | "Always")) {
-        let fix = "Set additionalTrustBundlePolicy to Always or Proxyonly, spelt just so.";
+        let fix = "Set additionalTrustBundlePolicy to exactly Always or Proxyonly.";
         remarks.refuse(&policy, "is neither Always nor Proxyonly", fix);
     }
     let pem = remarks.text(&field)?.as_bytes().into();

@@ -5,7 +5,7 @@ use crate::input::tree::NodeValue;
 use crate::model::text::excerpt;
 use crate::model::{Code, Finding};
 
-/// Past this many, a file is fixed first and checked again.
+/// Further findings are not listed.
 const MAX_FINDINGS: usize = 50;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl Remarks {
 
     pub fn ignored(&mut self, field: &Field, fix: &str) {
         let summary = format!(
-            "The installer does not know {}, at line {}, and will go on without that setting.",
+            "The installer does not know {}, at line {}, and will ignore that setting.",
             excerpt(&field.path),
             field.line
         );

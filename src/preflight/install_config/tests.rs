@@ -79,11 +79,11 @@ fn what_the_installer_refuses_is_found_with_its_line() {
         (listing("'*.a.test'"), "wildcards"),
         (listing("a.test,*"), "wildcards"),
         (listing("a.test:443"), "ports"),
-        (listing("A.test"), "capitals"),
+        (listing("A.test"), "upper-case"),
         (listing("a.test,"), "an empty entry"),
-        (listing("http://u:hunter@a.test"), "login"),
+        (listing("http://u:hunter@a.test"), "credentials"),
         (listing("[a.test, b.test]"), "not a single value"),
-        ("networking:\n  machineNetwork: [{cidr: 10.0.0.0}]".into(), "is not a range"),
+        ("networking:\n  machineNetwork: [{cidr: 10.0.0.0}]".into(), "is not a CIDR range"),
         ("\nadditionalTrustBundlePolicy: always".into(), "neither Always nor Proxyonly"),
         (
             "imageDigestSources:\n- {source: a.test, mirrors: ['https://m.test']}".into(),
@@ -318,7 +318,7 @@ fn an_endpoint_that_the_installer_refuses_fails() {
     for (start, rest, problem) in [
         (AWS, "[{name: ec2, url: 'http://a.test'}]", Some("is not https://")),
         (AWS, "[{name: ec2, url: a.test/v1}]", Some("has a path")),
-        (AWS, "[{name: s3, url: a.test}, {name: s3, url: b.test}]", Some("a service again")),
+        (AWS, "[{name: s3, url: a.test}, {name: s3, url: b.test}]", Some("repeats a service")),
         (IBM, "[{name: VPC, url: a.test/api/v1/}]", None),
         (IBM, "[{name: VPC, url: a.test/vpc}]", Some("has a path")),
         ("azure: {armEndpoint", "a.test", Some("only for Azure Stack Hub")),
