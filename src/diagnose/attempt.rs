@@ -41,7 +41,8 @@ pub fn attempt(facts: &Facts<'_>, who: &Attribution, trust: &Trust, now: Timesta
         let mut findings =
             judge(trust, chain, check.server_name(), diagnosis.intercepted, facts.peer_date());
         if who.refusal.is_some() {
-            // The certificate was made for the error page, so its lesser flaws may not outlast it.
+            // The certificate was made for the error page, so its minor flaws may not apply to
+            // normal traffic.
             findings.retain(|finding| {
                 finding.severity == Severity::Fail || finding.code.group() != "cert"
             });
@@ -59,11 +60,11 @@ pub fn attempt(facts: &Facts<'_>, who: &Attribution, trust: &Trust, now: Timesta
 /// Everything but the certificates.
 pub(super) fn path(facts: &Facts<'_>, who: &Attribution) -> Diagnosis {
     let interception = who.interception_after_trials(facts);
-    // What a client refuses on the way ends its attempt there, though the probe goes on.
+    // A client stops at the first of these that it rejects, though the probe continues.
     let on_the_way = [
         (Phase::Connect, reach::partly(facts)),
-        (Phase::Tunnel, proxy::odd_grant(facts)),
-        (Phase::Tunnel, proxy::padded_grant(facts)),
+        (Phase::Tunnel, proxy::unusual_connect_status(facts)),
+        (Phase::Tunnel, proxy::bytes_after_connect_reply(facts)),
         (Phase::Tls, tls::legacy_renegotiation(facts)),
         (Phase::Tls, tls::too_slow(facts)),
         (Phase::Response, head::refused(facts)),
@@ -98,7 +99,7 @@ pub(super) fn path(facts: &Facts<'_>, who: &Attribution) -> Diagnosis {
     }
     let failed = findings.iter().any(|finding| finding.severity == Severity::Fail);
     let failed_phase = facts.seen.failure.as_ref().map(|failure| failure.phase);
-    // A hold comes after every phase, and no trial repeats it.
+    // `--hold` comes after every phase, and no trial repeats it.
     findings.extend(hold::finding(facts, &interception).filter(|_| !failed));
     findings.extend(pool::some_addresses_failed(facts));
     Diagnosis {
@@ -128,9 +129,9 @@ fn broken(facts: &Facts<'_>, Failure { phase, fault }: &Failure) -> Option<Findi
             _ => Some(http::broken(facts, *phase, fault)),
         }),
     }?;
-    // These do not name the target, or name its addresses too.
-    let has_own_words = matches!(finding.code, Code::TcpTimeout | Code::ProbeCannotRun)
+    // These cannot be grouped by host: they do not name the target, or they list its addresses.
+    let is_ungrouped = matches!(finding.code, Code::TcpTimeout | Code::ProbeCannotRun)
         || *phase <= Phase::ProxyTls && finding.code.group() == "proxy";
     let kind = (phase, std::mem::discriminant(fault), facts.check.target.port);
-    Some(if has_own_words { finding } else { finding.per_host(kind) })
+    Some(if is_ungrouped { finding } else { finding.per_host(kind) })
 }

@@ -20,7 +20,7 @@ pub struct Facts<'a> {
     pub route: &'a Route,
     pub seen: &'a Observation,
     pub trials: &'a [TrialResult],
-    /// What was sent in confidence. Error pages echo requests.
+    /// The secrets that were sent. Error pages may echo them.
     pub secrets: &'a [Secret],
 }
 
@@ -35,15 +35,14 @@ impl Facts<'_> {
         self.trials.iter().find(|trial| trial.change == change)
     }
 
-    /// Evidence that the fault comes and goes.
+    /// Evidence that the failure is intermittent.
     pub(super) fn intermittent(&self) -> Option<String> {
         let control = self.trial(Change::Nothing).filter(|control| control.passed);
-        control.map(|_| {
-            "an unchanged second attempt got past this, so the fault comes and goes".into()
-        })
+        control
+            .map(|_| "an identical retry did not fail here, so the failure is intermittent".into())
     }
 
-    /// Some servers end a handshake that offers only h2, in place of choosing nothing.
+    /// Some servers abort a handshake that offers only h2, instead of selecting no protocol.
     pub(super) fn alpn_refused(&self) -> bool {
         let alert = Fault::Alert(alert::NO_APPLICATION_PROTOCOL);
         self.check.target.scheme == Scheme::Grpc
@@ -75,13 +74,13 @@ impl Facts<'_> {
             || (seen.asked == Some(Asked::Request) && self.check.carries_secret())
     }
 
-    /// A peer's free text, fit to show. A peer can repeat a secret in too many spellings to mask
+    /// A peer's free text, safe to show. A peer can repeat a secret in too many spellings to mask
     /// them, so one that was sent a secret is not quoted.
     pub(super) fn quote(&self, text: &str) -> String {
         if self.peer_knows_secret() { NOT_QUOTED.into() } else { self.quote_field(text) }
     }
 
-    /// A name or a code from a peer, such as its `Server` header, fit to show.
+    /// A name or a code from a peer, such as its `Server` header, safe to show.
     pub(super) fn quote_field(&self, field: &str) -> String {
         let emptied = self.peer_knows_secret().then(|| redact::without_quoted_text(field));
         excerpt(redact::without_secrets(emptied.as_deref().unwrap_or(field), self.secrets).trim())
@@ -90,7 +89,7 @@ impl Facts<'_> {
     /// The start of what the peer sent, where it was not the protocol expected.
     pub(super) fn first_bytes(&self) -> String {
         let first = &self.seen.traffic.first;
-        // Enough to tell a protocol by.
+        // Enough to recognize a protocol.
         let most = if self.peer_knows_secret() { 4 } else { first.len() };
         let first = &first[..most.min(first.len())];
         let line = first.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
@@ -115,7 +114,7 @@ impl Facts<'_> {
         }
     }
 
-    /// A redirect's destination, less the query, where login pages carry tokens.
+    /// A redirect's destination, without the query, in which login pages carry tokens.
     pub(super) fn destination(&self, location: &str) -> String {
         match self.check.target.join(location) {
             Ok(next) if self.peer_knows_secret() => {
@@ -125,7 +124,7 @@ impl Facts<'_> {
                 next.path.truncate(next.path.find(['?', ';']).unwrap_or(next.path.len()));
                 self.quote_field(&next.to_string())
             }
-            Err(_) => "something that is no HTTP URL".into(),
+            Err(_) => "a location that is not an HTTP URL".into(),
         }
     }
 
@@ -133,24 +132,26 @@ impl Facts<'_> {
     pub fn describe(&self, fault: &Fault) -> String {
         let waited = duration(self.seen.last_phase_time());
         match fault {
-            Fault::TimedOut => format!("no answer in {waited}"),
+            Fault::TimedOut => format!("no response in {waited}"),
             Fault::Refused => "the connection was refused".into(),
             Fault::Reset => format!("the connection was reset after {waited}"),
             Fault::Closed => format!("the peer closed the connection after {waited}"),
             Fault::Alert(alert) => {
                 format!("the peer sent TLS alert {alert} ({})", alert::name(*alert))
             }
-            Fault::OldTls => "the peer chose a version before TLS 1.2".into(),
+            Fault::OldTls => "the peer chose a version older than TLS 1.2".into(),
             Fault::NoExtendedMasterSecret => {
                 "the peer chose TLS 1.2 without the extended master secret".into()
             }
-            Fault::Untrusted => "the peer's certificate does not verify".into(),
+            Fault::Untrusted => "the peer's certificate failed verification".into(),
             Fault::BadSignature => "the handshake is not signed by the certificate's key".into(),
-            Fault::ShortKey => "the handshake is signed by an RSA key of under 2048 bits".into(),
+            Fault::ShortKey => {
+                "the handshake is signed by an RSA key shorter than 2048 bits".into()
+            }
             Fault::Cancelled(why) => {
                 format!("the peer cancelled the HTTP/2 request: {}", self.quote_field(why))
             }
-            Fault::Declined => "the proxy gave no tunnel".into(),
+            Fault::Declined => "the proxy refused the tunnel".into(),
             Fault::NoSuchName(why)
             | Fault::ResolverFailed(why)
             | Fault::Unreachable(why)
@@ -187,8 +188,8 @@ impl Facts<'_> {
         self.check.target.host.bare()
     }
 
-    /// This side of the connection, for a message to a firewall's owner. A pod's own address is
-    /// seldom the one that they see.
+    /// This side of the connection, for a message to a firewall's owner. They rarely see a pod's
+    /// own address.
     pub(super) fn source(&self) -> String {
         match self.seen.local {
             Some(local) => format!("this host ({}, or its address after NAT)", local.ip()),

@@ -14,11 +14,11 @@ const SERVING: &[u8] = &[0, 0, 0, 0, 2, 8, 1];
 
 pub fn no_http2(facts: &Facts<'_>, interception: &Interception) -> Option<Finding> {
     let got = match facts.seen.session() {
-        // Some interceptors copy the origin's choice, and cannot speak it.
+        // Some interceptors copy the origin's choice, but do not support it.
         Some(_)
             if facts.seen.speaks_http2() && facts.seen.traffic.first.starts_with(b"HTTP/1.") =>
         {
-            "h2, and then an answer in HTTP/1"
+            "h2, but then an HTTP/1 response"
         }
         Some(_) if facts.seen.speaks_http2() => return None,
         Some(_) => "none",
@@ -31,10 +31,10 @@ pub fn no_http2(facts: &Facts<'_>, interception: &Interception) -> Option<Findin
     let host = facts.host();
     let exempt = Remedy::ExemptFromInterception(facts.check.target.host.clone());
     let serve =
-        "Turn on HTTP/2 and ALPN on the server, or on the load balancer that ends TLS before it.";
+        "Enable HTTP/2 and ALPN on the server, or on the load balancer that terminates TLS.";
     let of_origin = |summary: String| {
         Finding::fail(Code::GrpcNoHttp2, summary).evidence(&evidence).evidence(
-            "grpc-go refuses such a connection from 1.67 on; older ones send HTTP/2 regardless",
+            "grpc-go 1.67 and later rejects such a connection; older versions send HTTP/2 anyway",
         )
     };
     let finding = match interception {
@@ -47,11 +47,11 @@ pub fn no_http2(facts: &Facts<'_>, interception: &Interception) -> Option<Findin
         .evidence(why)
         .fix(exempt),
         Interception::Unknown if facts.route.proxy().is_some() => of_origin(format!(
-            "What ends TLS for {host} offers no HTTP/2, which gRPC needs. Nothing shows whether \
-             that is the origin or the proxy."
+            "The TLS endpoint for {host} offers no HTTP/2, which gRPC needs. It is unknown \
+             whether that endpoint is the server or the proxy."
         ))
         .fix(serve)
-        .fix("If the certificate's signer is the proxy's CA, it is the proxy.")
+        .fix("If the proxy's CA issued the certificate, the proxy is the cause.")
         .fix(exempt),
         _ => of_origin(format!("The server at {host} offers no HTTP/2, which gRPC needs."))
             .fix(format!("Check the port. {serve}")),
@@ -67,18 +67,18 @@ pub fn other_protocol(facts: &Facts<'_>) -> Option<Finding> {
     }
     let (spoken, fix) = match facts.protocol_spoken()? {
         ProxyScheme::Https => {
-            ("TLS", "This port expects TLS. Turn it on in the client, and probe it with grpc://.")
+            ("TLS", "This port expects TLS. Enable TLS in the client, and probe with grpc://.")
         }
         ProxyScheme::Http => (
             "HTTP/1",
             "Check the port, and whether it expects TLS. The server, and any proxy or load \
-             balancer that reads the connection, must accept HTTP/2 without TLS (h2c).",
+             balancer that terminates the connection, must accept HTTP/2 without TLS (h2c).",
         ),
         ProxyScheme::Socks5 | ProxyScheme::Socks5h => return None,
     };
     let summary =
-        format!("A gRPC call without TLS to {} is answered in {spoken}.", target.authority());
-    let evidence = format!("the answer starts with {}", facts.first_bytes());
+        format!("A gRPC call without TLS to {} got a response in {spoken}.", target.authority());
+    let evidence = format!("the response starts with {}", facts.first_bytes());
     Some(Finding::fail(Code::GrpcNoHttp2, summary).evidence(evidence).fix(fix))
 }
 
@@ -99,36 +99,42 @@ pub fn answer(facts: &Facts<'_>) -> Option<Finding> {
             )
             .evidence(format!("grpc-status 14, with the message \"{}\"", facts.quote(&message)))
             .fix(
-                "Check the service behind whatever answered: load balancers send this status when \
-                 they reach no backend.",
+                "Check the service's backends: a load balancer sends this status when it cannot \
+                 reach any.",
             )
         }
         Some(status) if facts.check.expect.serving && (status != 0 || response.body != SERVING) => {
-            Finding::fail(Code::HttpUnexpectedStatus, "The gRPC health check does not say SERVING.")
-                .evidence(match status {
-                    0 => "grpc-status 0, with another serving status".into(),
-                    _ => format!("grpc-status {status}"),
-                })
-                .fix(
-                    "The path works. Check the server's health, and that it offers \
-                     grpc.health.v1.Health without credentials.",
-                )
+            Finding::fail(
+                Code::HttpUnexpectedStatus,
+                "The gRPC health check does not return SERVING.",
+            )
+            .evidence(match status {
+                0 => "grpc-status 0, but the health status is not SERVING".into(),
+                _ => format!("grpc-status {status}"),
+            })
+            .fix(
+                "The network path works. Check the server's health, and that it offers \
+                 grpc.health.v1.Health without credentials.",
+            )
         }
         Some(_) => return None,
         None if is_grpc && response.cut_off => return None,
         None if is_grpc => Finding::fail(
             Code::GrpcNotGrpc,
-            "The answer is gRPC, and its status is missing: something on the path drops HTTP/2 \
+            "The response is gRPC, but its status is missing: something on the path drops HTTP/2 \
              trailers.",
         )
-        .evidence(format!("Content-Type is {}, and no grpc-status came", facts.quote_field(kind)))
+        .evidence(format!(
+            "Content-Type is {}, and no grpc-status was received",
+            facts.quote_field(kind)
+        ))
         .fix(
-            "Have each proxy and load balancer on the path speak HTTP/2 on both sides, or pass \
-             this host through untouched.",
+            "Configure each proxy and load balancer on the path to use HTTP/2 on both sides, or \
+             to use TLS passthrough for this host.",
         ),
         None => Finding::fail(
             Code::GrpcNotGrpc,
-            "The answer has no gRPC status: a web server answered, not the gRPC service.",
+            "The response has no gRPC status: a web server answered, not the gRPC service.",
         )
         .evidence(format!("Content-Type is {}", facts.quote_field(kind)))
         .fix(

@@ -38,7 +38,7 @@ pub fn refused(facts: &Facts<'_>) -> Option<Finding> {
     note(over(longest, |limits| limits.line_bytes), format!("one header has {longest} bytes"));
     note(over(head.len(), |limits| limits.bytes), format!("its headers have {} bytes", head.len()));
     let refusers = list(verdicts.with(Verdict::Fail));
-    let summary = format!("The answer's headers are irregular, and refused by {refusers}.");
+    let summary = format!("The response headers are non-standard, and are rejected by {refusers}.");
     (!evidence.is_empty()).then(|| {
         Finding::by_client(Code::HttpMalformed, verdicts, facts.check.workload.choice, summary)
             .evidence_from(evidence)
@@ -78,7 +78,7 @@ fn oddities(line: &[u8]) -> impl Iterator<Item = HeadOddity> {
 fn describe(oddity: HeadOddity) -> &'static str {
     match oddity {
         HeadOddity::BareLineFeed => "a line ends in LF, without CR",
-        HeadOddity::FoldedLine => "a header goes on in an indented line",
+        HeadOddity::FoldedLine => "a header continues on an indented line",
         HeadOddity::NoColon => "a line has no colon",
         HeadOddity::SpaceInName => "a header's name has a space",
         HeadOddity::InvalidName => "a header's name is empty, or has a forbidden character",

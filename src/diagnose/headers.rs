@@ -11,10 +11,10 @@ const MOST_HEADERS: usize = 64;
 /// The values of one header.
 const MOST_VALUES: usize = 4;
 
-/// A name with one of these in it suggests that the peer hands out a secret.
+/// A name with one of these in it suggests that the peer returns a secret.
 const SECRET_WORDS: [&str; 10] =
     ["cookie", "token", "key", "secret", "sig", "session", "auth", "jwt", "credential", "pass"];
-/// Their values are a protocol's or a product's own words, and no free text.
+/// Their values come from a protocol or a product, and are not free text.
 const FIELDS: [&str; 10] = [
     "cache-control",
     "connection",
@@ -31,7 +31,7 @@ const FIELDS: [&str; 10] = [
 const MEASURES: [&str; 6] =
     ["age", "content-length", "date", "expires", "last-modified", "retry-after"];
 
-/// By name.
+/// Sorted by name.
 pub fn shown(facts: &Facts<'_>, answer: &Response) -> ShownHeaders {
     let mut names: Vec<_> = answer.headers.keys().map(|name| name.as_str()).collect();
     names.truncate(MOST_HEADERS);

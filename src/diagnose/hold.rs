@@ -1,4 +1,4 @@
-//! What became of a connection that was kept open.
+//! What happened to a connection that was kept open.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::model::observation::{Fault, Hold, HoldEnd};
 use crate::model::text::duration;
 use crate::model::{Code, Finding, Severity};
 
-/// What ends this soon after the last data does not end for being quiet.
+/// A close this soon after the last data is not an idle timeout.
 const AT_ONCE: Duration = Duration::from_millis(400);
 
 pub fn finding(facts: &Facts<'_>, interception: &Interception) -> Option<Finding> {
@@ -20,8 +20,11 @@ pub fn finding(facts: &Facts<'_>, interception: &Interception) -> Option<Finding
     match end {
         HoldEnd::Alive => None,
         HoldEnd::KeptAlive => facts.route.proxy().map(|_| {
-            partly("The stream is alive as far as the proxy. A keep-alive cannot see beyond it.")
-                .evidence(format!("nothing came in the last {}", duration(*quiet)))
+            partly(
+                "The connection to the proxy is still open. A TCP keep-alive cannot test the path \
+                 beyond the proxy.",
+            )
+            .evidence(format!("no data was received in the last {}", duration(*quiet)))
         }),
         HoldEnd::Dead(fault) => {
             let sent = match (is_websocket, is_stream) {
@@ -33,55 +36,59 @@ pub fn finding(facts: &Facts<'_>, interception: &Interception) -> Option<Finding
         }
         HoldEnd::Cut(fault) if was_quiet => {
             let may_be_the_origin = (*fault == Fault::Closed).then(|| {
-                "no TLS close_notify shows that the server closed it, though it may have".into()
+                "there was no TLS close_notify, so it is unknown whether the server itself closed \
+                 it"
+                .into()
             });
             Some(cut(what_happened(facts, fault))?.evidence_from(may_be_the_origin))
         }
         HoldEnd::Closed if was_quiet && is_intercepted && !is_websocket => {
             cut("the proxy that intercepts TLS closed it, or passed on the server's close".into())
         }
-        HoldEnd::Cut(fault) if *is_stream => Some(broken_off(facts, fault, &after)),
+        HoldEnd::Cut(fault) if *is_stream => Some(stream_ended(facts, fault, &after)),
         HoldEnd::Closed if *is_stream && !is_websocket => {
-            Some(broken_off(facts, &Fault::Closed, &after))
+            Some(stream_ended(facts, &Fault::Closed, &after))
         }
         HoldEnd::Cut(_) | HoldEnd::Closed => Some(
             partly(format!(
-                "The peer ended the connection after {after}, so the hold ended early."
+                "The peer closed the connection after {after}, before the --hold time was over."
             ))
-            .evidence("nothing was cut short"),
+            .evidence("no response was truncated"),
         ),
     }
 }
 
 fn idle_cut(facts: &Facts<'_>, quiet: Duration) -> Finding {
     let (target, quiet) = (facts.check.target.authority(), duration(quiet));
-    let summary = format!("Something on the way to {target} ends connections that are quiet.");
+    let summary = format!("An idle connection to {target} was dropped or closed.");
     Finding::fail(Code::PathIdleCut, summary)
-        .evidence(format!("the connection had been quiet for {quiet}"))
+        .evidence(format!("the connection had been idle for {quiet}"))
         .fix(format!(
             "Raise the idle timeout of the NAT gateway, firewall, load balancer or proxy on the \
-             way. Or have the workload send keep-alives or pings well within {quiet}. A shorter \
-             --hold narrows down the timeout."
+             path. Or make the workload send keep-alives or pings at an interval well under \
+             {quiet}. To find the timeout, retry with a shorter --hold."
         ))
         .per_host(())
 }
 
-fn broken_off(facts: &Facts<'_>, fault: &Fault, after: &str) -> Finding {
-    let summary = format!("The stream from {} is cut short.", facts.check.target.authority());
+fn stream_ended(facts: &Facts<'_>, fault: &Fault, after: &str) -> Finding {
+    let summary = format!("The stream from {} ended unexpectedly.", facts.check.target.authority());
     Finding::fail(Code::HttpTruncated, summary)
-        .evidence(format!("after {after} of the hold, {}", what_happened(facts, fault)))
-        .fix("Look for a limit on a request's time or size in the server, and in each proxy.")
+        .evidence(format!("after {after} of --hold, {}", what_happened(facts, fault)))
+        .fix("Look for a request timeout or a size limit in the server, and in each proxy.")
 }
 
 fn partly(summary: impl Into<String>) -> Finding {
-    Finding::new(Code::PathHoldIncomplete, Severity::Info, summary)
-        .fix("To see more, hold a URL that keeps its connection and sends data now and then.")
+    Finding::new(Code::PathHoldIncomplete, Severity::Info, summary).fix(
+        "For a complete test, use --hold on a URL that keeps the connection open and sends data \
+         periodically.",
+    )
 }
 
 /// `Facts::describe` would add the time of the last phase, which had ended before the hold.
 fn what_happened(facts: &Facts<'_>, fault: &Fault) -> String {
     match fault {
-        Fault::TimedOut => "no answer came".into(),
+        Fault::TimedOut => "no response came".into(),
         Fault::Reset => "the connection was reset".into(),
         Fault::Closed => "the connection was closed".into(),
         other => facts.describe(other),

@@ -11,42 +11,44 @@ use crate::model::report::{Phase, Timings};
 use crate::model::text::{duration, list};
 use crate::model::{ClientChoice, Code, Finding, PerClient, Severity, Verdict, Workload};
 
-const REDIRECT_FIX: &str = "Check where the redirects lead; a login page that needs cookies goes \
-                            round in a circle. Or probe without --follow-redirects.";
+const REDIRECT_FIX: &str = "Check where the redirects lead; a login page that needs cookies \
+                            causes a redirect loop. Or probe without --follow-redirects.";
 
 pub(super) fn broken(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Finding {
     let target = facts.check.target.authority();
     let what = facts.describe(fault);
     let look = "Look for the request in the logs of the server, and of any proxy or load balancer \
-                before it.";
+                in front of it.";
     let Some(response) = facts.seen.response.as_ref().filter(|_| phase == Phase::Body) else {
         return match fault {
             Fault::TimedOut => transfer::no_answer(facts),
-            // Clients read more than hyper does, each in its own way.
+            // Real clients accept more malformed responses than hyper does, and they differ.
             Fault::Protocol(_) if facts.seen.traffic.first.starts_with(b"HTTP/1.") => {
                 let summary = format!(
-                    "This probe cannot read the answer from {target}. It breaks HTTP's rules or \
-                     the probe's limits, and a client may still accept it."
+                    "This probe cannot parse the response from {target}. It is invalid HTTP or \
+                     exceeds the probe's limits, but a client may still accept it."
                 );
                 Finding {
                     verdicts: PerClient::all(Verdict::Unknown),
                     ..Finding::fail(Code::HttpMalformed, summary)
                 }
                 .evidence(what)
-                .evidence(format!("its answer starts with {}", facts.first_bytes()))
+                .evidence(format!("its response starts with {}", facts.first_bytes()))
                 .fix(
-                    "Try the real client. If that fails too, correct the answer on the server, or \
-                     on the proxy that changes it.",
+                    "Try the real client. If that fails too, correct the response on the server, \
+                     or on the proxy that changes it.",
                 )
             }
             Fault::Protocol(_) => Finding::fail(
                 Code::HttpMalformed,
-                format!("The exchange with {target} breaks HTTP's rules, or this probe's limits."),
+                format!(
+                    "The response from {target} is invalid HTTP, or exceeds this probe's limits."
+                ),
             )
             .evidence(what)
             .evidence_from(
                 (!facts.seen.speaks_http2())
-                    .then(|| format!("its answer starts with {}", facts.first_bytes())),
+                    .then(|| format!("its response starts with {}", facts.first_bytes())),
             )
             .fix(
                 "Check the target's scheme and port. For a service that is not HTTP, use tls:// \
@@ -54,13 +56,13 @@ pub(super) fn broken(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Finding 
             ),
             Fault::Cancelled(_) => Finding::fail(
                 Code::HttpTruncated,
-                format!("The request to {target} was cancelled by the peer, without an answer."),
+                format!("The request to {target} was cancelled by the peer, without a response."),
             )
             .evidence(what)
             .fix(look),
             _ => Finding::fail(
                 Code::HttpTruncated,
-                format!("The connection to {target} ended before the answer's headers."),
+                format!("The connection to {target} ended before the response headers arrived."),
             )
             .evidence(what)
             .fix(format!("Check that the port speaks {}. {look}", facts.check.target.scheme)),
@@ -72,7 +74,10 @@ pub(super) fn broken(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Finding 
         .unwrap_or_default();
     let what = match fault {
         Fault::TimedOut => {
-            format!("the last came {} before the deadline", duration(facts.seen.traffic.quiet))
+            format!(
+                "the last data arrived {} before the deadline",
+                duration(facts.seen.traffic.quiet)
+            )
         }
         _ => what,
     };
@@ -83,8 +88,10 @@ pub(super) fn broken(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Finding 
     );
     let finding = match fault {
         Fault::TimedOut => transfer::no_end(facts, response),
-        _ => Finding::fail(Code::HttpTruncated, format!("The answer from {target} is cut short."))
-            .fix(format!("{look} A scanner or a size limit in a proxy can cut a body.")),
+        _ => {
+            Finding::fail(Code::HttpTruncated, format!("The response from {target} is truncated."))
+                .fix(format!("{look} A proxy's content scanner or size limit can truncate a body."))
+        }
     };
     finding.evidence(progress)
 }
@@ -101,29 +108,32 @@ pub(super) fn answer(facts: &Facts<'_>) -> Option<Finding> {
     let is_too_large = status == 413 && facts.check.request.upload.is_some();
     let is_usual = status < 500 && !is_too_large;
     if !expect.status.as_ref().map_or(is_usual, |expected| expected.contains(status)) {
-        let usual = if is_too_large { "that the upload is taken" } else { "a status under 500" };
+        let usual = if is_too_large { "the upload to be accepted" } else { "a status under 500" };
         let expected = expect.status.as_ref().map_or(usual.into(), ToString::to_string);
         let fix = match (status, response.location()) {
             _ if is_too_large => {
-                "Raise the limit on a request's size in the server, or in the proxy before it."
+                "Raise the request size limit in the server, or in the proxy in front of it."
             }
             (500.., _) => {
-                "Check the service, and any load balancer before it. If this status is normal \
+                "Check the service, and any load balancer in front of it. If this status is normal \
                  here, set --expect-status."
             }
-            (_, Some(_)) => "Probe the URL that it leads to, or set --follow-redirects.",
-            _ => "Check the path, the method and the credentials, or widen --expect-status.",
+            (_, Some(_)) => "Probe the URL that it redirects to, or set --follow-redirects.",
+            _ => {
+                "Check the path, the method and the credentials, or add this status to \
+                 --expect-status."
+            }
         };
         let finding = Finding::fail(
             Code::HttpUnexpectedStatus,
-            format!("The answer has status {status}; expected {expected}."),
+            format!("The response has status {status}; expected {expected}."),
         );
         return Some(finding.evidence_from(describe(facts, response)).fix(fix));
     }
     let pattern = expect.body.as_ref().filter(|_| response.has_pattern != Some(true))?;
     let finding = Finding::fail(
         Code::HttpUnexpectedBody,
-        format!("The answer's body does not match /{pattern}/."),
+        format!("The response body does not match /{pattern}/."),
     )
     .evidence_from(describe(facts, response))
     .evidence(match response.body_bytes > 1 << 20 {
@@ -131,26 +141,25 @@ pub(super) fn answer(facts: &Facts<'_>) -> Option<Finding> {
         false => format!("searched {} bytes", response.body_bytes),
     })
     .fix(
-        "Check that the answer is the service's own and not a block or login page, then the \
-         pattern.",
+        "Check that the response comes from the service and is not a block or login page. Then \
+         check the pattern.",
     );
     Some(finding)
 }
 
-/// An answer that passed through something that could have written it.
+/// A response that a proxy on the path may have generated itself.
 pub(super) fn unconfirmed(facts: &Facts<'_>, who: &Attribution) -> Option<Finding> {
     let response = facts.seen.response.as_ref()?;
     let why = match &who.interception {
         Interception::Yes(evidence) => evidence.clone(),
-        _ if facts.is_forwarded() => "a proxy reads and can answer every plain HTTP request".into(),
+        _ if facts.is_forwarded() => "a proxy can answer any plain HTTP request itself".into(),
         Interception::Unknown
             if facts.route.proxy().is_some()
                 && response.status.is_client_error()
-                && who.is_an_intermediarys =>
+                && who.is_from_intermediary =>
         {
-            "an intermediary made it, and nothing shows whether that is the proxy or the origin's \
-             own"
-            .into()
+            "an intermediary generated it; that may be the proxy, or the server's own load balancer"
+                .into()
         }
         _ => return None,
     };
@@ -158,32 +167,37 @@ pub(super) fn unconfirmed(facts: &Facts<'_>, who: &Attribution) -> Option<Findin
     let is_refusal =
         matches!(response.status.as_u16(), 403 | 451) || leads_elsewhere(facts, response);
     let (severity, doubt) = match (final_answer(facts), &expect.answer) {
-        (Some(response), Some(answer)) => {
-            (Severity::Warn, format!("the real service answers with {}", unlike(response, answer)?))
-        }
+        (Some(response), Some(answer)) => (
+            Severity::Warn,
+            format!("the real service responds with {}", unlike(response, answer)?),
+        ),
         (Some(response), None) if response.has_pattern == Some(true) => return None,
         _ if response.grpc_status().is_some() => return None,
         _ if is_refusal && who.proxy_marks_its_own => {
-            (Severity::Info, "a parent proxy that adds no Via would not show".into())
+            (Severity::Info, "a parent proxy that adds no Via header cannot be detected".into())
         }
-        _ if is_refusal || response.status.is_server_error() && !who.proxy_marks_its_own => {
-            (Severity::Warn, "a proxy on the way is not known to mark its own pages".into())
-        }
+        _ if is_refusal || response.status.is_server_error() && !who.proxy_marks_its_own => (
+            Severity::Warn,
+            "the probe may not recognize the error pages of a proxy on the path".into(),
+        ),
         _ => return None,
     };
     let host = facts.host();
     let summary = match severity {
-        Severity::Info => format!("The proxy relayed this answer, from {host} or a further proxy."),
-        _ if response.status.is_server_error() => {
-            format!("This error may be a proxy's own, and not from {host}.")
+        Severity::Info => {
+            format!("The proxy relayed this response, from {host} or from a parent proxy.")
         }
-        _ => format!("This answer may be a proxy's block or login page, and not from {host}."),
+        _ if response.status.is_server_error() => {
+            format!("This error may come from a proxy, and not from {host}.")
+        }
+        _ => format!("This response may be a proxy's block or login page, and not from {host}."),
     };
     let finding = Finding::new(Code::HttpOriginUnconfirmed, severity, summary)
         .evidence_from(describe(facts, response).chain([why, doubt]))
         .fix(format!(
-            "Ask the proxy's owner: \"Is {host} allowed for this workload, and can the proxy reach \
-         it?\" Or probe a URL whose answer you know, with --expect-status and --expect-body."
+            "Ask the proxy's owner: \"Is {host} allowed for this workload, and can the proxy \
+             reach it?\" Or probe a URL whose response you know, with --expect-status and \
+             --expect-body."
         ));
     Some(finding.per_host(()))
 }
@@ -225,7 +239,8 @@ pub fn redirect_failed(why: String) -> Finding {
         .fix(REDIRECT_FIX)
 }
 
-/// `is_last`: the chosen client follows no more, so it is not known where they would end.
+/// `is_last`: the chosen client follows no more, so the length of the whole redirect chain is
+/// unknown.
 pub fn too_many_redirects(count: usize, is_last: bool, choice: ClientChoice) -> Option<Finding> {
     let verdicts = choice.by_profile(|profile| match count > profile.wire.most_redirects {
         true => Verdict::Fail,
@@ -239,7 +254,7 @@ pub fn too_many_redirects(count: usize, is_last: bool, choice: ClientChoice) -> 
         format!("There are too many redirects for {}.", list(verdicts.with(Verdict::Fail)));
     (verdicts != PerClient::PASS).then(|| {
         Finding::by_client(Code::HttpRedirectFailed, verdicts, choice, summary)
-            .evidence(format!("{count} answers in a row were redirects"))
+            .evidence(format!("{count} responses in a row were redirects"))
             .evidence_from(limits)
             .fix(REDIRECT_FIX)
     })
@@ -255,16 +270,19 @@ pub fn slow(timings: Timings, lag: Duration, workload: &Workload) -> Option<Find
     let (phase, longest) = timings.phases().max_by(|a, b| a.1.total_cmp(&b.1))?;
     let suspect = match phase {
         Phase::Dns => {
-            "Check the name servers and the search list in /etc/resolv.conf; a dead first server \
-             costs seconds."
+            "Check the name servers and the search list in /etc/resolv.conf; an unresponsive first \
+             server adds seconds."
         }
-        Phase::Connect => "Check for packet loss, and for addresses that do not answer.",
+        Phase::Connect => "Check for packet loss, and for addresses that do not respond.",
         Phase::ProxyTls | Phase::Tunnel => {
             "Ask the proxy's owner about its load, its name servers and its authentication backend."
         }
-        Phase::Tls => "Check for packet loss, and the load on whatever ends or inspects TLS.",
+        Phase::Tls => {
+            "Check for packet loss, and the load on the server or device that terminates or \
+             inspects TLS."
+        }
         Phase::Response | Phase::Body => {
-            "Check the service's own latency, and whether a proxy scans its answers."
+            "Check the service's own latency, and whether a proxy scans its responses."
         }
     };
     let summary = format!(
@@ -273,7 +291,7 @@ pub fn slow(timings: Timings, lag: Duration, workload: &Workload) -> Option<Find
         duration(workload.deadline)
     );
     let evidence = format!(
-        "the {} phase took {}; slow is over {}",
+        "the {} phase took {}; the warning threshold is {} in total",
         phase.name(),
         duration(from_millis(longest)),
         duration(workload.slow_after())
@@ -396,7 +414,10 @@ mod tests {
         let finding = slow(5100.0, 100).unwrap();
         assert_eq!(
             (finding.code, &*finding.evidence[0]),
-            (Code::DeadlineAtRisk, "the dns phase took 5.1 s; slow is over 5 s")
+            (
+                Code::DeadlineAtRisk,
+                "the dns phase took 5.1 s; the warning threshold is 5 s in total"
+            )
         );
     }
 }

@@ -17,7 +17,7 @@ const ONE_PACKET: usize = 1500;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stall {
     Handshake,
-    /// The request's own packets are lost. The kernel's retransmissions stand for the control.
+    /// The request's own packets are lost. The kernel's retransmissions replace the control trial.
     Sending,
     /// The answer's packets may be lost.
     Receiving,
@@ -77,8 +77,8 @@ pub fn black_hole(facts: &Facts<'_>) -> Option<Finding> {
     let address = seen.remote.map_or_else(|| facts.host(), |remote| remote.ip().to_string());
     let again = facts.unacknowledged().unwrap_or("repeated unchanged, it stalled again".into());
     let summary = format!(
-        "The path to {hop} loses large packets and carries small ones. Its MTU is lower than the \
-         two ends assume."
+        "The path to {hop} drops large packets, but delivers small ones. Its MTU is lower than \
+         the endpoints assume."
     );
     let finding = Finding::fail(Code::PathMtuBlackHole, summary)
         .evidence(format!(
@@ -88,12 +88,13 @@ pub fn black_hole(facts: &Facts<'_>) -> Option<Finding> {
             seen.traffic.received
         ))
         .evidence(again)
-        .evidence(format!("in segments of {SMALL_SEGMENT_BYTES} bytes: {}", trial.summary))
+        .evidence(format!("with TCP segments of {SMALL_SEGMENT_BYTES} bytes, {}", trial.summary))
         .fix(format!(
-            "Lower the MTU of this host's or the cluster's network to the path's. Or ask the \
+            "Lower the MTU of this host's or the cluster's network to the path MTU. Or ask the \
              network's owner: \"Large packets to or from {address} are lost. Please clamp the TCP \
-             MSS at the tunnel, or allow ICMP 'fragmentation needed'.\" To find the size that \
-             passes, lower this until it gets replies:\n  ping -M do -s 1472 {address}"
+             MSS at the tunnel, or allow ICMP 'fragmentation needed'.\" To find the largest size \
+             that works, lower -s until you get replies:\n  \
+             ping -M do -s 1472 {address}"
         ));
     Some(finding)
 }

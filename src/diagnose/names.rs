@@ -14,7 +14,7 @@ use crate::model::{Code, Finding, Severity};
 /// A resolver waits at least a second for a silent server.
 const SLOW_LOOKUP: Duration = Duration::from_millis(900);
 
-/// Why the name servers are worth asking one by one.
+/// Why each name server should be queried separately.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Suspicion {
     /// The lookup failed, or was slow.
@@ -34,7 +34,7 @@ pub fn suspicion(facts: &Facts<'_>, diagnosis: &Diagnosis) -> Option<Suspicion> 
     }
 }
 
-/// Adds what the servers said, and takes out the findings that it shows to be only symptoms.
+/// Adds each server's reply, and removes the findings that are only symptoms of a DNS fault.
 pub fn explain(facts: &Facts<'_>, diagnosis: &mut Diagnosis) {
     let Some(survey) = &facts.seen.dns else { return };
     let down = server_down(facts, survey);
@@ -45,7 +45,7 @@ pub fn explain(facts: &Facts<'_>, diagnosis: &mut Diagnosis) {
     };
     let findings = &mut diagnosis.findings;
     if captured.is_some() {
-        // All else is about a host that was never meant, and its certificate must not be trusted.
+        // The other findings are about the wrong host, and its certificate must not be trusted.
         findings.retain(|finding| finding.code.group() == "bundle");
         diagnosis.intercepted = None;
     } else if down.iter().chain(&disagreement).any(|found| found.severity == Severity::Fail) {
@@ -69,7 +69,7 @@ pub fn evidence(seen: &Observation) -> Vec<String> {
 
 fn server_down(facts: &Facts<'_>, survey: &DnsSurvey) -> Option<Finding> {
     let (seen, settings) = (facts.seen, &survey.settings);
-    // After a quick lookup the servers get too little time to be called silent.
+    // After a quick lookup the servers are not given enough time to count as unresponsive.
     let counts_silence = lookup_time(seen) > SLOW_LOOKUP || lookup_fault(seen).is_some();
     let (name, down) = tried(survey).iter().find_map(|name| {
         let answering = name.taken()?.0;
@@ -86,18 +86,20 @@ fn server_down(facts: &Facts<'_>, survey: &DnsSurvey) -> Option<Finding> {
     let timed_out = seen.failure.as_ref().is_some_and(|failure| failure.fault == Fault::TimedOut);
     let lost_deadline = is_silent && timed_out && lookup_time(seen) > seen.elapsed() * 3 / 4;
     let (severity, effect) = match (lost_deadline, is_silent) {
-        (true, _) => (Severity::Fail, "The wait for it uses up the deadline."),
-        (false, true) => (Severity::Warn, "Lookups wait for it before they ask the next one."),
-        (false, false) => (Severity::Warn, "Lookups depend on the next one."),
+        (true, _) => (Severity::Fail, "The DNS timeout uses up the deadline."),
+        (false, true) => {
+            (Severity::Warn, "Lookups time out there before they try the next server.")
+        }
+        (false, false) => (Severity::Warn, "Lookups depend on the next server."),
     };
     let servers = list(&down);
-    let summary = format!("The name server {servers} is asked first, and does not work. {effect}");
+    let summary = format!("DNS queries go first to {servers}, and fail there. {effect}");
     let finding = Finding::new(Code::DnsServerDown, severity, summary)
         .evidence(format!("the lookup took {}", duration(lookup_time(seen))))
         .evidence_from(replies(survey, name).chain(search_list(survey)))
         .fix(format!(
-            "Repair {servers}, allow port 53 to it, or remove it from /etc/resolv.conf (for a \
-             pod, from its dnsConfig or its node's file)."
+            "Fix {servers}, allow port 53 to it, or remove it from /etc/resolv.conf (for a pod, \
+             from its dnsConfig or its node's file)."
         ));
     Some(finding.per_host(down))
 }
@@ -112,15 +114,15 @@ fn servers_disagree(seen: &Observation, survey: &DnsSurvey) -> Option<Finding> {
         (denying < knowing || survey.settings.rotate).then_some((name, one, other))
     })?;
     let summary = format!(
-        "The name server {denying} says that {} has no address, and {knowing} has one. A resolver \
-         stops at the first answer.",
+        "The name server {denying} says that {} has no address, but {knowing} returns one. A \
+         resolver uses the first answer.",
         survey.name
     );
     let finding = Finding::fail(Code::DnsServersDisagree, summary)
         .evidence_from(replies(survey, name).chain(search_list(survey)))
         .fix(format!(
-            "Have {denying} forward this zone to {knowing}, or list only servers that know the \
-             same names in /etc/resolv.conf."
+            "Configure {denying} to forward this zone to {knowing}, or list only servers that \
+             resolve the same names in /etc/resolv.conf."
         ));
     Some(finding.per_host((denying, knowing)))
 }
@@ -132,7 +134,7 @@ fn search_captured(facts: &Facts<'_>, survey: &DnsSurvey, is_mismatch: bool) -> 
     let is_taken = |address: &IpAddr| taken.addresses().contains(address);
     let went_there = seen.addresses.iter().any(|tried| is_taken(&tried.address.ip()));
     let is_elsewhere = !itself.addresses().is_empty() && !itself.addresses().iter().any(is_taken);
-    // A search domain is meant to complete short names, so each case needs two signs.
+    // A search domain is meant to complete short names, so each case needs two pieces of evidence.
     let is_wildcard = taken.is_wildcard && name.contains('.');
     let is_captured = match (is_mismatch, is_elsewhere) {
         (true, true) => true,
@@ -144,17 +146,17 @@ fn search_captured(facts: &Facts<'_>, survey: &DnsSurvey, is_mismatch: bool) -> 
         return None;
     }
     let summary = format!(
-        "The search domain {domain} answers for {name}, and leads to another host: {}.",
+        "{name} resolves under the search domain {domain}, to another host: {}.",
         list(taken.addresses().iter().take(4))
     );
     let signs = [
         is_mismatch.then(|| format!("that host's certificate is not for {name}")),
-        taken.is_wildcard.then(|| format!("a made-up name under {domain} resolves too")),
+        taken.is_wildcard.then(|| format!("a random name under {domain} resolves too")),
     ];
     let step = if is_elsewhere {
         format!(
             "Or set ndots to {} or less (for a pod, in dnsConfig.options), or write the name with \
-             a final dot.",
+             a trailing dot.",
             name.matches('.').count()
         )
     } else {
@@ -198,7 +200,7 @@ fn is_for_another_name(facts: &Facts<'_>, diagnosis: &Diagnosis) -> bool {
     facts.route.proxy().is_none() && diagnosis.has(Code::CertNameMismatch)
 }
 
-/// Neither a certificate nor a granted tunnel shows that the first hop is the one that was meant.
+/// No certificate or established tunnel shows that the first hop is the intended host.
 fn is_unidentified(seen: &Observation) -> bool {
     seen.chain().is_none()
         && !seen.connect_reply.as_ref().is_some_and(|reply| reply.status.is_success())

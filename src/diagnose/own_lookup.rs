@@ -4,7 +4,7 @@ use super::facts::Facts;
 use crate::model::dns::{AskedQuestion, DnsReply, FORMAT_ERROR};
 use crate::model::{Finding, PerClient, Remedy, Verdict};
 
-/// Adds the last question for each IP version. Where they show why, that comes first in the fix.
+/// Adds the last query for each IP version. Where they show why, that comes first in the fix.
 pub fn explain(facts: &Facts<'_>, mut finding: Finding) -> Finding {
     let (asked, workload) = (&facts.seen.own_lookup, &facts.check.workload);
     let (Some(v4), Some(v6)) = (asked.v4.last(), asked.v6.last()) else { return finding };
@@ -14,11 +14,12 @@ pub fn explain(facts: &Facts<'_>, mut finding: Finding) -> Finding {
     let sends_edns = workload.options.own_resolver.is_some_and(|resolver| resolver.sends_edns);
     let step = match (&v4.reply, &v6.reply) {
         (DnsReply::Refused(how), _) if how == FORMAT_ERROR && sends_edns => Some(
-            "Go sends EDNS with every question, and glibc does not. Update the name server. Until \
-             then, for Go 1.23 and later:\n  GODEBUG=netedns0=0",
+            "Go sends EDNS with every query, and glibc does not. Update the name server. Until \
+             then, for Go 1.23 and later:\n  \
+             GODEBUG=netedns0=0",
         ),
         (answered, DnsReply::Silent) if answered.is_an_answer() => Some(
-            "Make the name server answer AAAA questions, if only with no address. Go waits for \
+            "Make the name server answer AAAA queries, even if the answer is empty. Go waits for \
              that answer, and ignores the option no-aaaa.",
         ),
         _ => None,

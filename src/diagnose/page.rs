@@ -1,10 +1,10 @@
-//! The words of an answer's page and headers.
+//! The text of a response's body and headers.
 
 use super::facts::Facts;
 use crate::model::observation::Response;
 use crate::model::probe::ExpectedAnswer;
 
-/// A page's title, or a short plain text whole.
+/// A page's title, or all of a short plain-text body.
 pub fn page_says(facts: &Facts<'_>, response: &Response) -> Option<String> {
     let page = page(response);
     let plain = Some(page.trim())
@@ -37,7 +37,7 @@ pub fn contains(text: &str, word: &str) -> bool {
     text.to_ascii_lowercase().contains(&word.to_ascii_lowercase())
 }
 
-/// What an answer lacks of the one described.
+/// The first part of the expected response that this one lacks.
 pub fn unlike(response: &Response, answer: &ExpectedAnswer) -> Option<String> {
     let status = answer.status.as_ref().filter(|status| !status.contains(response.status.as_u16()));
     let header = answer.header.as_ref().filter(|(name, pattern)| {

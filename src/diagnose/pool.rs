@@ -43,7 +43,7 @@ pub(super) fn some_addresses_failed(facts: &Facts<'_>) -> Option<Finding> {
         }))
         .fix(format!(
             "Ask the proxy's owner: \"Requests through {bad} fail, and work through another \
-             address of {proxy}. Please repair that member, or remove it from DNS.\""
+             address of {proxy}. Please fix that server, or remove it from DNS.\""
         ));
     Some(finding.per_host(bad))
 }
@@ -57,9 +57,9 @@ pub fn intermittent(attempts: &AttemptsReport) -> Option<Finding> {
     let always: Vec<_> = by_address.iter().filter(|at| at.failed == at.count).collect();
     let fix = if always.iter().map(|at| at.failed).sum::<u32>() == *failed {
         let addresses = list(always.iter().map(|at| at.address));
-        format!("Only attempts to {addresses} failed. Repair that, or remove it from DNS.")
+        format!("Only attempts to {addresses} failed. Fix that server, or remove it from DNS.")
     } else {
-        "Look for one bad member behind a load balancer or in a pool of proxies, for a rate \
+        "Look for one faulty server behind a load balancer or in a pool of proxies, for a rate \
          limit, and for packet loss. The next finding describes the first failure."
             .into()
     };

@@ -1,4 +1,4 @@
-//! What a running process shows, and what a probe could not take over from it.
+//! What a running process shows, and which of its settings a probe could not use.
 
 use std::net::SocketAddr;
 
@@ -16,15 +16,15 @@ pub fn not_covered(workload: &Workload) -> impl Iterator<Item = Finding> {
 fn unmodelled(workload: &Workload) -> Option<Finding> {
     let program = workload.program.as_ref().filter(|_| !workload.choice.named)?;
     let summary = format!(
-        "The process is none of the clients that the probe knows. This verdict is {}'s, and may \
-         not be the process's own.",
+        "The process is not a client that the probe knows. This result is for {}, and may not \
+         apply to the process.",
         workload.choice.client
     );
     let finding = Finding::warn(Code::WorkloadUnmodelled, summary)
         .evidence(format!("it runs {}", excerpt(&program.executable.to_string_lossy())))
         .evidence(format!("the probe knows {}", list(Client::ALL)))
         .fix(
-            "If it is a shell or an init program, give the id of its child that makes the \
+            "If it is a shell or an init program, use the PID of the child process that makes the \
              requests. Otherwise name the closest client with --client.",
         );
     Some(finding)
@@ -59,7 +59,7 @@ pub fn should_use_proxy(routing: &Routing) -> bool {
 /// The process waits for the target's own address, although its settings name a proxy.
 pub fn goes_direct(peer: SocketAddr, check: &NetworkCheck, routing: &Routing) -> Finding {
     let summary = format!(
-        "The process ignores its proxy: it connects to {} directly, and gets no answer.",
+        "The process ignores its proxy: it connects to {} directly, and gets no response.",
         check.target.host
     );
     let mut verdicts = PerClient::PASS;
@@ -86,8 +86,8 @@ pub fn also_waits(own: &AddressAttempt, routing: &Routing, findings: &mut Vec<Fi
     };
     let summary = format!("The probe reached {peer}, but the process's own connection hangs.");
     let mut finding = Finding::warn(code, summary).evidence(waits_for(peer)).fix(
-        "Run this again. If it stays, look for firewall rules that match a user or a cgroup, as \
-         those of a service mesh and of systemd's IPAddressDeny do.",
+        "Run this again. If it still hangs, look for firewall rules that match a user or a \
+         cgroup, as those of a service mesh and of systemd's IPAddressDeny do.",
     );
     finding.verdicts[routing.client] = Verdict::Unknown;
     findings.push(finding);
@@ -100,7 +100,7 @@ fn waits_for(peer: SocketAddr) -> String {
 /// A warning, since the binary does not show how the program creates its channel.
 pub fn resolves_locally(library: &str, check: &NetworkCheck, evidence: String) -> Finding {
     let summary = format!(
-        "The process has {library}. Its grpc.NewClient looks {} up itself and connects to the \
+        "The process uses {library}. Its grpc.NewClient resolves {} locally and connects to the \
          address, which fails here. grpc.Dial is not affected.",
         check.target.host
     );

@@ -12,7 +12,7 @@ use crate::model::{Code, Finding, Remedy, Severity, Verdict};
 /// `None` where the fault lies beyond the proxy.
 pub fn hop(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Option<Finding> {
     let proxy = facts.route.proxy()?;
-    if let Some(page) = page_for_a_tunnel(facts) {
+    if let Some(page) = page_instead_of_tunnel(facts) {
         return Some(got_a_page(facts, page));
     }
     if !is_unanswered(facts, phase) {
@@ -31,14 +31,14 @@ pub fn hop(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Option<Finding> {
     let spoken = facts.protocol_spoken();
     let finding = match (phase, fault) {
         _ if spoken.is_none() && facts.seen.traffic.received > 0 => {
-            not_a_proxy(facts).evidence(format!("its answer starts with {}", facts.first_bytes()))
+            not_a_proxy(facts).evidence(format!("its response starts with {}", facts.first_bytes()))
         }
-        // A plain request's silence may as well be the origin's.
+        // If a plain HTTP request gets no response, the origin may be the cause.
         (Phase::Response, _) => return None,
         (Phase::ProxyTls, Fault::TimedOut) => Finding::fail(
             Code::ProxyStalled,
             format!(
-                "The proxy at {address} takes the connection, and never ends its own TLS \
+                "The proxy at {address} accepts the connection, but does not complete its own TLS \
                  handshake."
             ),
         )
@@ -50,22 +50,22 @@ pub fn hop(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Option<Finding> {
         (_, Fault::TimedOut) => Finding::fail(
             Code::ProxyStalled,
             format!(
-                "The proxy at {address} takes the connection and does not answer. It is stuck, or \
-                 still trying to reach the target."
+                "The proxy at {address} accepts the connection, but does not respond. It is \
+                 stuck, or still trying to reach the target."
             ),
         )
         .evidence(format!("asked for a tunnel to {target}: {what}"))
         .fix(format!(
             "Probe another host through it. If that fails too, tell the proxy's owner that it is \
-             stuck. If it works, a firewall behind the proxy may drop {target}."
+             stuck. If it works, a firewall behind the proxy may drop connections to {target}."
         ))
         .fix(Remedy::GoDirectIfInternal { entry: facts.host() }),
         (Phase::Tunnel, Fault::Closed | Fault::Reset) if facts.seen.traffic.received == 0 => {
             Finding::fail(
                 Code::ProxyNotAProxy,
                 format!(
-                    "What listens at {address} hangs up without an answer. It is no proxy, or one \
-                     that drops this client or this target."
+                    "The server at {address} closes the connection without a response. It is not \
+                     a proxy, or it blocks this client or this target."
                 ),
             )
             .evidence(format!("asked for a tunnel to {target}: {what}"))
@@ -77,7 +77,9 @@ pub fn hop(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Option<Finding> {
         }
         _ => Finding::fail(
             Code::ProxyFailed,
-            format!("The exchange with the proxy at {address} broke off."),
+            format!(
+                "The connection to the proxy at {address} failed before a valid response arrived."
+            ),
         )
         .evidence(format!("in the {} phase: {what}", phase.name()))
         .fix(format!(
@@ -91,7 +93,8 @@ pub fn hop(facts: &Facts<'_>, phase: Phase, fault: &Fault) -> Option<Finding> {
 fn agreed_on_http2(facts: &Facts<'_>, proxy: &Proxy) -> Finding {
     let client = facts.check.workload.choice.client;
     let summary = format!(
-        "The proxy at {} agrees on HTTP/2, which {client} offers it and then does not speak.",
+        "The proxy at {} negotiates HTTP/2. {client} offers HTTP/2 to a proxy, but then sends \
+         HTTP/1.1.",
         proxy.authority()
     );
     let verdicts = facts.check.workload.choice.by_profile(|profile| {
@@ -101,8 +104,8 @@ fn agreed_on_http2(facts: &Facts<'_>, proxy: &Proxy) -> Finding {
         }
     });
     Finding { verdicts, ..Finding::fail(Code::ProxyFailed, summary) }
-        .evidence("its own handshake chose ALPN h2, and a request in HTTP/1.1 got no answer")
-        .fix("Turn off HTTP/2 on the proxy's TLS port, or use its plain port with http://.")
+        .evidence("the proxy selected ALPN h2, and an HTTP/1.1 request got no valid response")
+        .fix("Disable HTTP/2 on the proxy's TLS port, or use its plain port with http://.")
 }
 
 /// Whether the attempt ended while it waited for the proxy's first proper answer.
@@ -120,8 +123,10 @@ pub fn is_unanswered(facts: &Facts<'_>, phase: Phase) -> bool {
 }
 
 fn got_a_page(facts: &Facts<'_>, page: &Response) -> Finding {
-    not_a_proxy(facts)
-        .evidence(format!("CONNECT got a page, not a tunnel: {}", facts.status_line(page)))
+    not_a_proxy(facts).evidence(format!(
+        "CONNECT returned a web page instead of a tunnel: {}",
+        facts.status_line(page)
+    ))
 }
 
 pub fn not_a_proxy(facts: &Facts<'_>) -> Finding {
@@ -129,11 +134,11 @@ pub fn not_a_proxy(facts: &Facts<'_>) -> Finding {
     wrong_scheme(facts).unwrap_or_else(|| {
         Finding::fail(
             Code::ProxyNotAProxy,
-            format!("What answers at {address} does not act as a forward proxy."),
+            format!("The server at {address} does not act as a forward proxy."),
         )
         .fix(
-            "Check the host and port in the proxy's URL. A web server, a PAC file's address or \
-             the proxy's admin port is often given in its place.",
+            "Check the host and port in the proxy's URL. Common mistakes are the address of a web \
+             server, of a PAC file, or of the proxy's admin port.",
         )
     })
 }
@@ -154,13 +159,13 @@ fn wrong_scheme(facts: &Facts<'_>) -> Option<Finding> {
     }
     let (right, evidence) = other_schemes(proxy).find_map(|scheme| {
         if facts.protocol_spoken() == Some(scheme) {
-            return Some((scheme, format!("its answer starts with {}", facts.first_bytes())));
+            return Some((scheme, format!("its response starts with {}", facts.first_bytes())));
         }
         let trial = facts.works_with(Change::ProxyScheme(scheme))?;
         Some((
             scheme,
             format!(
-                "as {scheme}:// it answers ({}); as {}:// it failed twice",
+                "with {scheme}://, {}; with {}://, it failed twice",
                 trial.summary, proxy.scheme
             ),
         ))
@@ -168,7 +173,7 @@ fn wrong_scheme(facts: &Facts<'_>) -> Option<Finding> {
     let (spoken, note) = match right {
         ProxyScheme::Http => (
             "plain HTTP",
-            " That holds for HTTPS_PROXY too: the scheme is the proxy's, not the target's.",
+            " This applies to HTTPS_PROXY too: the scheme describes the proxy, not the target.",
         ),
         ProxyScheme::Https => ("TLS", " Or use the proxy's plain port."),
         _ => ("SOCKS5", ""),
@@ -188,7 +193,7 @@ fn wrong_scheme(facts: &Facts<'_>) -> Option<Finding> {
 }
 
 /// A web server that answers every method with 200 and a page.
-fn page_for_a_tunnel<'a>(facts: &Facts<'a>) -> Option<&'a Response> {
+fn page_instead_of_tunnel<'a>(facts: &Facts<'a>) -> Option<&'a Response> {
     let reply = facts.seen.connect_reply.as_ref()?;
     let announces_page = reply.header("content-type").is_some()
         || reply.header("content-length").is_some_and(|length| length != "0")
@@ -202,8 +207,9 @@ fn page_for_a_tunnel<'a>(facts: &Facts<'a>) -> Option<&'a Response> {
     .then_some(reply)
 }
 
-/// RFC 9110 lets any 2xx grant a tunnel, after any 1xx. Go and Python take only a first 200.
-pub fn odd_grant(facts: &Facts<'_>) -> Option<Finding> {
+/// RFC 9110 allows any 2xx reply to CONNECT, after any 1xx. Go and Python require the first reply
+/// to be 200.
+pub fn unusual_connect_status(facts: &Facts<'_>) -> Option<Finding> {
     let reply = facts.seen.connect_reply.as_ref().filter(|reply| reply.status.is_success())?;
     let first = facts.seen.connect_interim.unwrap_or(reply.status.as_u16());
     let verdicts =
@@ -212,23 +218,23 @@ pub fn odd_grant(facts: &Facts<'_>) -> Option<Finding> {
             None => profile.wire.tunnel_without_200,
         });
     let refusers = list(verdicts.with(Verdict::Fail));
-    let summary =
-        format!("The proxy grants the tunnel with a reply that is refused by {refusers}.");
+    let summary = format!("The proxy accepts CONNECT, but its reply is rejected by {refusers}.");
     (first != 200).then(|| {
         Finding::by_client(Code::ProxyFailed, verdicts, facts.check.workload.choice, summary)
             .evidence(format!("its first reply to CONNECT has status {first}; they need 200"))
-            .fix("Ask the proxy's owner to have it answer CONNECT with a single 200.")
+            .fix("Ask the proxy's owner to make it reply to CONNECT with a single 200.")
     })
 }
 
-/// curl takes what follows the reply's headers for the start of the tunnel.
-pub fn padded_grant(facts: &Facts<'_>) -> Option<Finding> {
+/// curl treats any bytes after the reply's headers as the start of the tunnel.
+pub fn bytes_after_connect_reply(facts: &Facts<'_>) -> Option<Finding> {
     facts.seen.session()?;
     let reply = facts.seen.connect_reply.as_ref().filter(|reply| reply.is_padded())?;
     let verdicts =
         facts.check.workload.choice.by_profile(|profile| profile.wire.tunnel_with_padding);
     let summary = format!(
-        "The proxy grants the tunnel with extra bytes, which break the handshake for {}.",
+        "The proxy sends extra bytes after its CONNECT reply, which break the TLS handshake for \
+         {}.",
         list(verdicts.with(Verdict::Fail))
     );
     let finding =
@@ -237,7 +243,7 @@ pub fn padded_grant(facts: &Facts<'_>) -> Option<Finding> {
                 "{} bytes follow the headers of its reply to CONNECT",
                 reply.body.len()
             ))
-            .fix("Ask the proxy's owner to have it answer CONNECT with headers alone.");
+            .fix("Ask the proxy's owner to make it reply to CONNECT with headers only.");
     Some(finding)
 }
 
@@ -249,15 +255,16 @@ pub fn granted_tunnel(facts: &Facts<'_>) -> Option<Finding> {
     if let Some(page) = reply.filter(|reply| page::title(&page::page(reply)).is_some()) {
         return Some(got_a_page(facts, page));
     }
-    let summary =
-        "Only the tunnel was granted. An intercepting proxy grants any, and refuses inside it.";
+    let summary = "This shows only that the proxy accepted the tunnel. An intercepting proxy \
+                   accepts every tunnel, and may still block the traffic in it.";
     let finding = Finding::new(Code::ProxyTunnelOnly, Severity::Info, summary)
         .evidence(format!("nothing was sent to {target} through the tunnel"))
         .fix(format!("If the service speaks TLS, probe tls://{target}."));
     Some(finding.per_host(()))
 }
 
-/// Rewords the findings on an `https://` proxy's own chain, so that nobody looks at the origin's.
+/// Rewords the findings on an `https://` proxy's own chain, so that they are not mistaken for the
+/// origin's.
 pub fn own_certificate(proxy: &Proxy, findings: Vec<Finding>) -> impl Iterator<Item = Finding> {
     let address = proxy.authority();
     findings.into_iter().map(move |finding| {
@@ -269,7 +276,7 @@ pub fn own_certificate(proxy: &Proxy, findings: Vec<Finding>) -> impl Iterator<I
                 .chain(finding.evidence)
                 .collect();
             let summary = format!(
-                "The certificate of the proxy itself, at {address}, does not verify. No \
+                "The certificate of the proxy itself, at {address}, failed verification. No \
                  credentials were sent to it."
             );
             Finding { code: Code::ProxyUntrusted, summary, evidence, ..finding }
@@ -330,7 +337,7 @@ mod tests {
             .fails(Phase::Tunnel, broken());
         assert_eq!(
             ssh.only(Code::ProxyNotAProxy).evidence,
-            ["its answer starts with \"SSH-2.0-OpenSSH_9.2\""]
+            ["its response starts with \"SSH-2.0-OpenSSH_9.2\""]
         );
     }
 
@@ -365,7 +372,7 @@ mod tests {
     }
 
     #[test]
-    fn only_curl_stumbles_on_a_padded_grant() {
+    fn only_curl_fails_on_bytes_after_the_connect_reply() {
         for reply in ["200\n\n\r\n", "200\nContent-Length: 2\n\nok"] {
             let finding =
                 Case::proxied("a.test").grants(reply).public_chain().only(Code::ProxyFailed);

@@ -11,11 +11,14 @@ use crate::model::{Code, Finding, Host, Remedy, Severity, Verdict};
 
 pub fn name(facts: &Facts<'_>, fault: &Fault) -> Finding {
     let name = facts.seen.looked_up.as_ref().unwrap_or(&facts.check.target.host);
-    let confirm =
-        format!("Compare, as the workload:\n  getent ahosts {name}\n  cat /etc/resolv.conf");
+    let confirm = format!(
+        "To compare, run this where the workload runs:\n  \
+         getent ahosts {name}\n  \
+         cat /etc/resolv.conf"
+    );
     let other_way = match facts.route.proxy() {
         None => Remedy::UseProxyIfAny,
-        Some(_) => "With socks5h:// in place of socks5://, the proxy resolves the name.".into(),
+        Some(_) => "To let the proxy resolve the name, use socks5h:// instead of socks5://.".into(),
     };
     let finding = match (facts.route.proxy(), fault) {
         (Some(proxy), _) if proxy.host == *name => Finding::fail(
@@ -26,7 +29,7 @@ pub fn name(facts: &Facts<'_>, fault: &Fault) -> Finding {
             "Correct the host in the proxy's URL, or use a name server that knows it. {confirm}"
         )),
         (_, Fault::NoSuchName(_)) => {
-            Finding::fail(Code::DnsNotFound, format!("The name {name} has no address here."))
+            Finding::fail(Code::DnsNotFound, format!("The name {name} does not resolve here."))
                 .fix("Check its spelling.")
                 .fix(other_way)
                 .fix(confirm)
@@ -63,8 +66,8 @@ pub fn port(facts: &Facts<'_>, fault: &Fault) -> Finding {
             format!("The proxy at {proxy} cannot be reached."),
         )
         .fix(format!(
-            "Check that the proxy's host is up, and any NetworkPolicy or security group on the \
-             way. {ask}"
+            "Check that the proxy's host is up, and that no NetworkPolicy or security group \
+             blocks it. {ask}"
         )),
         (None, _) => {
             direct(&facts.check.target.authority(), fault, &ask).fix(Remedy::UseProxyIfAny)
@@ -88,20 +91,18 @@ fn direct(target: &str, fault: &Fault, ask: &str) -> Finding {
         Fault::TimedOut => Finding::fail(
             Code::TcpTimeout,
             format!(
-                "Connections to {target} get no answer: a firewall drops them, or the host is \
-                 down."
+                "Connections to {target} time out: a firewall drops them, or the host is down."
             ),
         )
         .fix(ask),
-        _ => Finding::fail(
-            Code::TcpUnreachable,
-            format!("There is no way from this host to {target}."),
-        )
-        .fix("Check this host's routes (ip route get ADDRESS) and its own firewall."),
+        _ => {
+            Finding::fail(Code::TcpUnreachable, format!("{target} is unreachable from this host."))
+                .fix("Check this host's routes (ip route get ADDRESS) and its own firewall.")
+        }
     }
 }
 
-/// Addresses that had their turn before the one that worked.
+/// Addresses that were tried before the one that worked.
 pub fn partly(facts: &Facts<'_>) -> Option<Finding> {
     let addresses = &facts.seen.addresses;
     let winner = addresses
@@ -130,8 +131,8 @@ pub fn partly(facts: &Facts<'_>) -> Option<Finding> {
     let summary = match list(verdicts.with(Verdict::Fail)) {
         none if none.is_empty() => format!("Only some addresses of {name} work."),
         clients => format!(
-            "Only some addresses of {name} work. With {clients}, the request fails before one \
-             that works is tried."
+            "Only some addresses of {name} work. With {clients}, the request fails before a \
+             working address is tried."
         ),
     };
     let fails = verdicts[workload.choice.client] == Verdict::Fail;
@@ -147,8 +148,8 @@ pub fn partly(facts: &Facts<'_>) -> Option<Finding> {
     Some(Finding { verdicts, ..finding })
 }
 
-/// What a client spends on silent addresses before the one that works; `None` if it never gets
-/// there.
+/// The time that a client waits for unresponsive addresses before it tries the working one. `None`
+/// if it never tries that one.
 fn time_lost(facts: &Facts<'_>, winner: usize, rules: &WireRules) -> Option<Duration> {
     let (addresses, deadline) = (&facts.seen.addresses, facts.check.workload.deadline);
     let is_in_the_way = |(_, earlier): &(usize, &AddressAttempt)| {
@@ -165,7 +166,7 @@ fn time_lost(facts: &Facts<'_>, winner: usize, rules: &WireRules) -> Option<Dura
 
 fn outcome(facts: &Facts<'_>, attempt: &AddressAttempt) -> String {
     let outcome = match &attempt.outcome {
-        None => "no answer".into(),
+        None => "no response".into(),
         Some(Ok(())) => "connected".into(),
         Some(Err(fault)) => facts.describe(fault),
     };
@@ -251,7 +252,7 @@ mod tests {
             .only(Code::TcpSomeAddressesFailed);
         assert_eq!(
             (finding.severity, &*finding.evidence[0]),
-            (Severity::Warn, "[2001:db8::1]:443: no answer")
+            (Severity::Warn, "[2001:db8::1]:443: no response")
         );
         assert_eq!(tried(Case::direct("a.test"), &[live.clone(), dead]).codes(), []);
 

@@ -11,7 +11,7 @@ const SHORTEST_SECRET: usize = 4;
 /// More than a finding quotes.
 const LONGEST_FIELD: usize = 1024;
 
-/// Empties what stands in double quotes, which is how a field holds free text.
+/// Removes the text inside double quotes, which is where a field has free text.
 pub fn without_quoted_text(field: &str) -> String {
     let field = field.replace("\\\\", "").replace("\\\"", "");
     let parts = field.split('"').enumerate();

@@ -54,7 +54,7 @@ fn is_from_beyond_the_proxy(facts: &Facts<'_>) -> bool {
         && (facts.seen.is_tunnelled() || facts.seen.response.as_ref().is_some_and(is_relayed))
 }
 
-/// Some proxies reject a password with 403, and say so only in words.
+/// Some proxies reject a password with 403, and say so only in the body.
 fn reason(facts: &Facts<'_>, refusal: &Refusal) -> Reason {
     const REJECTIONS: [&str; 9] = [
         "authentication failed",
@@ -97,12 +97,12 @@ pub fn finding(facts: &Facts<'_>, refusal: &Refusal) -> Finding {
         Reason::Login if is_from_beyond_the_proxy(facts) => Finding::fail(
             Code::ProxyAuthRequired,
             format!(
-                "The proxy let the request for {target} through, and something beyond it asks for \
-                 a proxy's credentials."
+                "The proxy passed on the request for {target}, but a later hop asks for proxy \
+                 credentials."
             ),
         )
         .fix(
-            "Ask the owners of the server and of the proxy which further proxy is on the way. The \
+            "Ask the owners of the server and of the proxy which other proxy is on the path. The \
              credentials in the proxy's URL do not reach it.",
         ),
         Reason::Login => login(facts),
@@ -124,19 +124,19 @@ pub fn finding(facts: &Facts<'_>, refusal: &Refusal) -> Finding {
         }
         Reason::UpstreamUnreachable => unreachable(format!("The proxy cannot reach {target}.")),
         Reason::Upstream => unreachable(format!(
-            "The proxy did not get through to {target}. It does not say whether the name or the \
+            "The proxy could not reach {target}. It does not say whether the DNS lookup or the \
              connection failed."
         )),
         Reason::UpstreamTls => Finding::fail(
             Code::ProxyUpstreamTls,
             format!(
-                "The proxy's own TLS connection to {target} fails. No change to this host's \
-                 bundle will help."
+                "The proxy's own TLS connection to {target} fails. Changing this host's CA bundle \
+                 will not help."
             ),
         )
         .fix(
-            "Fix the origin's certificate, or have the proxy's owner trust the origin's CA. There \
-             is also a way around it.",
+            "Fix the server's certificate, or ask the proxy's owner to trust the server's CA. As \
+             a workaround:",
         )
         .fix(Remedy::ExemptFromInterception(facts.check.target.host.clone())),
         Reason::NotAProxy => not_a_proxy(facts),
@@ -174,14 +174,14 @@ fn evidence(facts: &Facts<'_>, refusal: &Refusal) -> impl Iterator<Item = String
         let status = facts.status_line(answer);
         match (&facts.seen.response, facts.seen.session()) {
             _ if facts.seen.plain_answer.is_some() => {
-                format!("the TLS handshake got a plain {status}")
+                format!("the TLS handshake got the plain HTTP response {status}")
             }
             (None, _) => format!("CONNECT {} got {status}", facts.check.target.authority()),
             (Some(_), Some(_)) => format!("inside the TLS session, the request got {status}"),
             (Some(_), None) => format!("the request got {status}"),
         }
     });
-    // A filter's mark quotes the row that fits, and not the peer.
+    // A filter's mark quotes the row that matched, and not the peer.
     let quoted = match refusal.filter {
         Some(_) => excerpt(&refusal.mark),
         None => facts.quote_field(&refusal.mark),
@@ -209,31 +209,43 @@ fn login(facts: &Facts<'_>) -> Finding {
         !schemes.is_empty() && !schemes.iter().any(|scheme| scheme.eq_ignore_ascii_case("basic"));
     let refuses_passwords = login.is_some() && facts.seen.socks_reply == Some(SocksReply::NoMethod);
     let finding = match (login, proxy) {
-        _ if lacks_basic || refuses_passwords => Finding::fail(
-            Code::ProxyAuthUnsupported,
-            "The proxy takes no plain user name and password, which is all that a proxy URL can \
-             carry.",
-        )
-        .fix(format!(
-            "Ask the proxy's owner: \"Please allow Basic authentication for this workload, or \
-             exempt {} from authentication.\" Or run a local relay that speaks the proxy's \
-             scheme, and point the workload at it.",
-            facts.source()
-        )),
+        _ if lacks_basic || refuses_passwords => unsupported(facts, &schemes),
         (Some(login), _) => rejected(login),
-        (None, Some(proxy)) => {
-            Finding::fail(Code::ProxyAuthRequired, "The proxy wants credentials, and got none.")
-                .fix(Remedy::SetProxyLogin { proxy: (proxy.scheme, proxy.authority()) })
-        }
+        (None, Some(proxy)) => Finding::fail(
+            Code::ProxyAuthRequired,
+            "The proxy requires credentials, and none were sent.",
+        )
+        .fix(Remedy::SetProxyLogin { proxy: (proxy.scheme, proxy.authority()) }),
         (None, None) => Finding::fail(
             Code::ProxyAuthRequired,
-            "A proxy on the way wants credentials, though no proxy is set.",
+            "A proxy on the path requires credentials, although no proxy is configured.",
         )
         .fix(
             "Ask the network's owner for the proxy's address and an account, and set HTTPS_PROXY.",
         ),
     };
     finding.evidence_from(offered)
+}
+
+/// `schemes` is empty for a SOCKS proxy, which does not list its methods.
+fn unsupported(facts: &Facts<'_>, schemes: &[String]) -> Finding {
+    let is_for_windows = |scheme: &String| {
+        ["negotiate", "kerberos", "ntlm"].iter().any(|name| scheme.eq_ignore_ascii_case(name))
+    };
+    let (summary, relay) = if !schemes.is_empty() && schemes.iter().all(is_for_windows) {
+        ("The proxy requires Kerberos or NTLM authentication.", "such as px or cntlm")
+    } else {
+        (
+            "The proxy does not accept a plain user name and password.",
+            "that supports the proxy's authentication method",
+        )
+    };
+    Finding::fail(Code::ProxyAuthUnsupported, summary).fix(format!(
+        "Run a local relay {relay}, and use it as the workload's proxy. Or ask the proxy's owner: \
+         \"Please allow Basic authentication for this workload, or exempt {} from \
+         authentication.\"",
+        facts.source()
+    ))
 }
 
 fn rejected(login: &Login) -> Finding {
@@ -248,12 +260,13 @@ fn rejected(login: &Login) -> Finding {
     Finding::fail(Code::ProxyAuthRejected, format!("The proxy rejects the {whose}."))
         .evidence_from((!is_ascii).then(|| {
             format!(
-                "they are not ASCII and were sent as {sent_as}; the proxy may expect other bytes"
+                "they are not ASCII and were sent as {sent_as}; the proxy may expect another \
+                 encoding"
             )
         }))
         .fix(
-            "Check that the password is current and the account is not locked. In a URL, a % of \
-             the password is written %25, and DOMAIN\\user is DOMAIN%5Cuser. Stop workloads that \
+            "Check that the password is current and the account is not locked. In a URL, write a \
+             % in the password as %25, and DOMAIN\\user as DOMAIN%5Cuser. Stop workloads that \
              keep sending the old password, or they may lock the account.",
         )
 }
@@ -277,12 +290,12 @@ pub fn usual_port(scheme: Scheme) -> u16 {
 fn too_large(facts: &Facts<'_>) -> Finding {
     let (what, setting) = match answer(facts) {
         Some(answer) if answer.status == 413 => ("request to", "request_body_max_size"),
-        _ => ("answer from", "reply_body_max_size"),
+        _ => ("response from", "reply_body_max_size"),
     };
     let host = facts.host();
     Finding::fail(
         Code::ProxyBodyLimit,
-        format!("The proxy refuses the {what} {host} for its size."),
+        format!("The proxy rejects the {what} {host} as too large."),
     )
     .fix(format!(
         "Ask the proxy's owner to raise the limit. In squid.conf that is {setting}; no \
@@ -294,7 +307,7 @@ fn too_large(facts: &Facts<'_>) -> Finding {
 pub fn denied_by_hanging_up(hang_up: &Finding, to: &Destination, other: &str) -> Finding {
     let Destination { host, port, .. } = to.clone();
     let summary =
-        format!("The proxy hangs up when it is asked for {host}, and serves other hosts.");
+        format!("The proxy closes the connection on CONNECT to {host}, but accepts other hosts.");
     let finding = Finding::fail(Code::ProxyDenied, summary)
         .evidence_from(hang_up.evidence.clone())
         .evidence(format!("{other} passed through the same proxy"))
@@ -312,7 +325,7 @@ fn denied(facts: &Facts<'_>, filter: Option<&String>) -> Finding {
             format!("The proxy's policy blocks port {port}, not the host {host}."),
         )
         .evidence(format!(
-            "port {usual} of the same host is not denied ({}), while port {port} was denied again",
+            "port {port} was denied again, but port {usual} of the same host was not: {}",
             trial.summary
         ))
         .fix(Remedy::AllowPort(port))
@@ -320,7 +333,7 @@ fn denied(facts: &Facts<'_>, filter: Option<&String>) -> Finding {
     }
 
     let summary = match filter {
-        Some(filter) => format!("A filter on the way ({filter}) blocks this request to {host}."),
+        Some(filter) => format!("A filter on the path ({filter}) blocks this request to {host}."),
         None => format!("The proxy's policy blocks this request to {host}."),
     };
     Finding::fail(Code::ProxyDenied, summary)
@@ -396,6 +409,17 @@ mod tests {
                 matches!(verdict, LoginVerdict::Rejected(_)),
                 code == Code::ProxyAuthRejected
             );
+        }
+    }
+
+    #[test]
+    fn kerberos_and_ntlm_are_named_only_if_nothing_else_is_offered() {
+        for (offer, is_named) in [("Negotiate, ntlm", true), ("NTLM, Digest", false)] {
+            let case =
+                Case::proxied("a.test").declines(&format!("407\nProxy-Authenticate: {offer}"));
+            let finding = case.only(Code::ProxyAuthUnsupported);
+            assert_eq!(finding.summary.contains("Kerberos or NTLM"), is_named, "{finding:?}");
+            assert_eq!(finding.fix_text().contains("cntlm"), is_named, "{finding:?}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! Handshakes with the target that do not end.
+//! TLS handshakes with the target that do not complete.
 
 use super::alert::{HANDSHAKE_FAILURE, INSUFFICIENT_SECURITY, PROTOCOL_VERSION};
 use super::facts::Facts;
@@ -26,7 +26,7 @@ pub fn handshake(facts: &Facts<'_>, fault: &Fault) -> Option<Finding> {
         facts.describe(fault)
     );
     let what = if facts.is_not_tls() {
-        format!("its answer starts with {}", facts.first_bytes())
+        format!("its response starts with {}", facts.first_bytes())
     } else {
         what
     };
@@ -41,17 +41,19 @@ fn by_trial(facts: &Facts<'_>) -> Option<Finding> {
     let works = |hello| facts.works_with(Change::Hello(hello));
     // The small hello still has the name, so if it passes the name is not what is blocked.
     if works(Hello::Small).is_some() {
-        let summary = "Something on the path cannot take the large ClientHello of post-quantum \
-                       TLS, which Go sends from 1.23 on, and curl and Python from OpenSSL 3.5 on.";
+        let summary = "Something on the path cannot handle the large ClientHello of post-quantum \
+                       TLS. Go 1.23 and later sends it, as do curl and Python with OpenSSL 3.5 \
+                       and later.";
         let finding = Finding::fail(Code::TlsLargeHelloDropped, summary)
             .evidence(
-                "without the X25519MLKEM768 key share the peer answers; with it the handshake \
+                "without the X25519MLKEM768 key share the peer responds; with it the handshake \
                  failed again",
             )
             .fix(format!(
-                "Ask the firewall's owner: \"A ClientHello of over one packet does not reach \
-                 {target}. Please update the device that inspects TLS.\" Until then, for Go \
-                 1.24 and later:\n  GODEBUG=tlsmlkem=0"
+                "Ask the firewall's owner: \"A ClientHello larger than one packet does not reach \
+                 {target}. Please update the device that inspects TLS.\" Until then, for Go 1.24 \
+                 and later:\n  \
+                 GODEBUG=tlsmlkem=0"
             ));
         return Some(Finding {
             verdicts: facts
@@ -66,13 +68,13 @@ fn by_trial(facts: &Facts<'_>) -> Option<Finding> {
         let finding = Finding::fail(
             Code::TlsSniBlocked,
             format!(
-                "Handshakes that name {name} are stopped. A firewall filters by name, or the \
-                 server does not serve it."
+                "TLS handshakes with the server name (SNI) {name} fail. A firewall filters by \
+                 SNI, or the server does not serve that name."
             ),
         )
         .evidence(
-            "the same address answers a handshake without the name (SNI); with it the handshake \
-             failed again",
+            "the same address responds to a handshake without SNI; with it the handshake failed \
+             again",
         )
         .fix(format!(
             "Ask the firewall's owner: \"Please allow TLS from {} with the server name {name}, to \
@@ -90,12 +92,14 @@ fn by_trial(facts: &Facts<'_>) -> Option<Finding> {
                 "SSL 3.0".into()
             };
             Some(
-                too_old(&target).evidence(format!("offered old versions as well, it chose {name}")),
+                too_old(&target)
+                    .evidence(format!("when old versions were offered too, it chose {name}")),
             )
         }
         ServerHello { cipher, cipher_is_usual: false, .. } => {
             Some(no_cipher(&target).evidence(format!(
-                "offered old ciphers as well, it chose TLS 1.2 with cipher suite 0x{cipher:04X}"
+                "when old ciphers were offered too, it chose TLS 1.2 with cipher suite \
+                 0x{cipher:04X}"
             )))
         }
         ServerHello { .. } => None,
@@ -105,31 +109,30 @@ fn by_trial(facts: &Facts<'_>) -> Option<Finding> {
 fn by_fault(facts: &Facts<'_>, fault: &Fault) -> Finding {
     let target = facts.check.target.authority();
     let ask = format!(
-        "\"TLS from {} to {target} does not get through, though TCP does. Is a rule or an \
-         inspecting device stopping it?\"",
+        "\"TLS from {} to {target} does not get through, though TCP does. Does a rule or a TLS \
+         inspection device block it?\"",
         facts.source()
     );
     let owner = if facts.route.proxy().is_some() { "proxy" } else { "firewall" };
     let before_certificate = facts.seen.chain().is_none();
     match fault {
         _ if facts.is_not_tls() => {
-            Finding::fail(Code::TlsNotTls, format!("What answers at {target} does not speak TLS."))
-                .fix(
-                    "Check the port; for plain HTTP, write the target with http://. If the port \
-                     is right, something on the path answers in the server's place.",
-                )
+            Finding::fail(Code::TlsNotTls, format!("The response from {target} is not TLS.")).fix(
+                "Check the port; for plain HTTP, write the target with http://. If the port is \
+                 right, something on the path responds instead of the server.",
+            )
         }
         Fault::TimedOut => Finding::fail(
             Code::TlsHandshakeStalled,
-            format!("The connection to {target} opens, and its TLS handshake never ends."),
+            format!("The connection to {target} opens, but the TLS handshake times out."),
         )
         .fix(format!(
-            "Check that the server is not stuck, and the path's MTU. Then ask the {owner}'s \
-             owner: {ask}"
+            "Check the path MTU, and that the server is not stuck. Then ask the {owner}'s owner: \
+             {ask}"
         )),
         Fault::Reset | Fault::Closed | Fault::Unreachable(_) => Finding::fail(
             Code::TlsReset,
-            format!("The connection to {target} is cut during the TLS handshake."),
+            format!("The connection to {target} is reset or closed during the TLS handshake."),
         )
         .fix(format!(
             "Check that the port serves TLS and that its backends are up. Then ask the {owner}'s \
@@ -143,18 +146,19 @@ fn by_fault(facts: &Facts<'_>, fault: &Fault) -> Finding {
         Fault::NoExtendedMasterSecret => {
             let summary = format!(
                 "The peer at {target} speaks TLS 1.2 without the extended master secret, which a \
-                 client in FIPS mode refuses."
+                 client in FIPS mode requires."
             );
             Finding::fail(Code::TlsNoExtendedMasterSecret, summary).fix(
-                "Have the server, or the proxy that intercepts it, turn on TLS 1.3 or the \
-                 extended master secret (RFC 7627).",
+                "Enable TLS 1.3 or the extended master secret (RFC 7627) on the server, or on the \
+                 proxy that intercepts TLS.",
             )
         }
         Fault::ShortKey => short_key(facts),
         _ => Finding::fail(
             Code::TlsFailed,
             format!(
-                "The TLS handshake with {target} fails, for a reason that this probe cannot name."
+                "The TLS handshake with {target} fails, for a reason that this probe cannot \
+                 identify."
             ),
         )
         .fix(format!(
@@ -169,19 +173,19 @@ fn too_old(target: &str) -> Finding {
     Finding::fail(
         Code::TlsVersionUnsupported,
         format!(
-            "The peer at {target} has nothing newer than TLS 1.1, which current clients refuse."
+            "The peer at {target} supports only TLS 1.1 or older, which current clients reject."
         ),
     )
-    .fix("Turn on TLS 1.2 or 1.3 on the server, or on the device that ends TLS before it.")
+    .fix("Enable TLS 1.2 or 1.3 on the server, or on the device that terminates TLS.")
 }
 
 fn no_cipher(target: &str) -> Finding {
     let summary = format!(
-        "The peer at {target} takes none of this probe's ciphers. The limit may be the probe's: \
-         it has no CBC, DHE or RSA key exchange, and some clients do."
+        "The peer at {target} seems to support none of this probe's cipher suites. A real client \
+         may still connect: some support CBC, DHE or RSA key exchange, and the probe does not."
     );
     let finding = Finding::fail(Code::TlsNoSharedCipher, summary).fix(
-        "Turn on TLS 1.3 on the peer, or an ECDHE suite with AES-GCM or ChaCha20 on X25519 or \
+        "Enable TLS 1.3 on the peer, or an ECDHE suite with AES-GCM or ChaCha20 on X25519 or \
          P-256.",
     );
     Finding { verdicts: PerClient::all(Verdict::Unknown), ..finding }
@@ -192,14 +196,14 @@ fn short_key(facts: &Facts<'_>) -> Finding {
     let is_refused_anyway =
         facts.seen.chain().is_some_and(|chain| chain.verdicts[client] == Verdict::Fail);
     let severity = if is_refused_anyway { Severity::Info } else { Severity::Fail };
-    let summary = "The handshake is signed with an RSA key of under 2048 bits, which this probe \
-                   cannot verify. That limit is the probe's: Go accepts 1024 bits.";
+    let summary = "The handshake is signed with an RSA key shorter than 2048 bits, which this \
+                   probe cannot verify. A real client may still connect: Go accepts 1024 bits.";
     let finding = Finding::new(Code::CertWeakKey, severity, summary)
         .fix("Reissue the certificate with an RSA key of 2048 bits or more, or an ECDSA key.");
     Finding { verdicts: PerClient::all(Verdict::Unknown), ..finding }
 }
 
-/// The target's handshake, or an `https://` proxy's, ended without secure renegotiation.
+/// The target's handshake, or an `https://` proxy's, completed without secure renegotiation.
 pub fn legacy_renegotiation(facts: &Facts<'_>) -> Option<Finding> {
     let lacks = |handshake: &Option<Handshake>| {
         handshake
@@ -214,7 +218,7 @@ pub fn legacy_renegotiation(facts: &Facts<'_>) -> Option<Finding> {
     let verdicts =
         facts.check.workload.choice.by_profile(|profile| profile.wire.legacy_renegotiation);
     let summary = format!(
-        "The peer at {peer} lacks secure renegotiation (RFC 5746), so it is refused by {}.",
+        "The peer at {peer} lacks secure renegotiation (RFC 5746), so it is rejected by {}.",
         list(verdicts.with(Verdict::Fail))
     );
     let finding = Finding::by_client(
@@ -226,14 +230,15 @@ pub fn legacy_renegotiation(facts: &Facts<'_>) -> Option<Finding> {
     .evidence("it chose TLS 1.2, and its ServerHello has no renegotiation_info extension")
     .evidence("OpenSSL 3 reports this as \"unsafe legacy renegotiation disabled\"")
     .fix(
-        "Update the server, or the proxy or firewall that intercepts TLS, or turn on TLS 1.3 \
+        "Update the server, or the proxy or firewall that intercepts TLS, or enable TLS 1.3 \
          there. Until then, this line in the system_default section of openssl.cnf allows it, \
-         which is less safe:\n  Options = UnsafeLegacyServerConnect",
+         which is less safe:\n  \
+         Options = UnsafeLegacyServerConnect",
     );
     Some(finding.per_host(facts.check.target.port))
 }
 
-/// The handshake ended, but later than another client waits for it.
+/// The handshake completed, but after another client's handshake timeout.
 pub fn too_slow(facts: &Facts<'_>) -> Option<Finding> {
     facts.seen.session()?;
     let (_, took) = facts.seen.phases.iter().find(|(phase, _)| *phase == Phase::Tls)?;
@@ -244,7 +249,10 @@ pub fn too_slow(facts: &Facts<'_>) -> Option<Finding> {
         }
     });
     let refusers = list(verdicts.with(Verdict::Fail));
-    let summary = format!("The TLS handshake is too slow for {refusers}, whatever the deadline.");
+    let summary = format!(
+        "The TLS handshake exceeds the handshake timeout of {refusers}, which does not depend on \
+         the deadline."
+    );
     (verdicts != PerClient::PASS).then(|| {
         Finding::by_client(
             Code::TlsHandshakeStalled,
@@ -253,7 +261,10 @@ pub fn too_slow(facts: &Facts<'_>) -> Option<Finding> {
             summary,
         )
         .evidence(format!("it took {}", duration(*took)))
-        .fix("Check for packet loss, and the load on whatever ends or inspects TLS.")
+        .fix(
+            "Check for packet loss, and the load on the server or device that terminates or \
+             inspects TLS.",
+        )
     })
 }
 
@@ -268,14 +279,17 @@ fn with_own_limit(facts: &Facts<'_>, finding: Finding) -> Finding {
         Some(own) if own <= limit => Verdict::Fail,
         _ => Verdict::Unknown,
     });
-    let evidence = format!("{client} gives a handshake {}, whatever the deadline", duration(limit));
+    let evidence = format!(
+        "{client} has a TLS handshake timeout of {}, which does not depend on the deadline",
+        duration(limit)
+    );
     Finding { verdicts, ..finding }.evidence(evidence)
 }
 
-/// The peer asked for a client certificate, and then would not go on.
+/// The peer asked for a client certificate, and then refused to continue.
 pub fn client_certificate(facts: &Facts<'_>) -> Option<Finding> {
     let handshake = facts.seen.tls.as_ref().filter(|handshake| handshake.client_cert_requested)?;
-    // One that is configured and was kept from an unverified peer is not missing.
+    // A configured certificate that was withheld from an unverified peer is not missing.
     if facts.check.request.client_cert.is_some() && !handshake.client_cert_offered {
         return None;
     }
@@ -285,7 +299,7 @@ pub fn client_certificate(facts: &Facts<'_>) -> Option<Finding> {
         .as_ref()
         .filter(|failure| failure.phase != Phase::Body)
         .map(|failure| &failure.fault);
-    // In TLS 1.2 a handshake that ends has been accepted.
+    // In TLS 1.2, a completed handshake means that the peer accepted the client.
     let was_accepted =
         handshake.session.as_ref().is_some_and(|session| session.version == TlsVersion::V1_2);
     let then = match (ended.or(facts.seen.bare_head_fault.as_ref()), &facts.seen.response) {
@@ -293,11 +307,11 @@ pub fn client_certificate(facts: &Facts<'_>) -> Option<Finding> {
             facts.describe(fault)
         }
         (Some(fault @ Fault::Closed), _) if handshake.session.is_none() => facts.describe(fault),
-        // nginx ends the handshake, and refuses the request.
+        // nginx completes the handshake, and refuses the request.
         (_, Some(response))
             if response.status == 400 && page(response).contains("SSL certificate") =>
         {
-            format!("it answered {}", facts.status_line(response))
+            format!("it returned {}", facts.status_line(response))
         }
         _ => return None,
     };
@@ -310,9 +324,9 @@ pub fn client_certificate(facts: &Facts<'_>) -> Option<Finding> {
         )
     } else {
         (
-            "wants a client certificate",
-            "Give the workload's own with --client-cert and --client-key. It cannot pass through \
-             a proxy that intercepts TLS.",
+            "requires a client certificate",
+            "Configure one in the workload, and give it to the probe with --client-cert and \
+             --client-key. A client certificate cannot pass through a proxy that intercepts TLS.",
         )
     };
     let finding =

@@ -1,4 +1,4 @@
-//! Which repeats of a failed attempt would tell more, and what each one showed.
+//! Which retries of a failed attempt would help to explain it, and what each one showed.
 
 use std::time::Duration;
 
@@ -40,7 +40,7 @@ pub fn plan(facts: &Facts<'_>, diagnosis: &Diagnosis, has_other_route: bool) -> 
     match mtu::stall(facts) {
         Some(Stall::Handshake) => trials.push(Trial { change: Change::SmallPackets, through }),
         Some(Stall::Sending) => return vec![with_request(Change::SmallPackets)],
-        // A control with the request would be no control for trials without it.
+        // A control that sends the request cannot be compared with trials that do not.
         Some(Stall::Receiving) if trials.is_empty() => {
             return [Change::Nothing, Change::SmallPackets, Change::Nothing]
                 .map(with_request)
@@ -118,7 +118,7 @@ fn hellos(facts: &Facts<'_>, fault: &Fault) -> Vec<Change> {
         .collect()
 }
 
-/// What the trials share: enough for a path as slow as this one, and under one deadline.
+/// The time that all trials share: enough for a path as slow as this one, and under one deadline.
 pub fn time_allowed(facts: &Facts<'_>) -> Duration {
     const BASE: Duration = Duration::from_secs(2);
     let seen = facts.seen;
@@ -157,7 +157,7 @@ pub fn outcome(
         Change::SmallPackets => fault.is_none(),
         Change::Nothing => fault.is_none() && (first.seen.failure.is_some() || cause.is_none()),
         Change::Hello(Hello::Legacy) => seen.server_hello.is_some(),
-        // A server that needs a name refuses to go without one, which still shows that it was
+        // A server that needs a name rejects a handshake without one, which still shows that it was
         // reached.
         Change::Hello(Hello::NoName) if is_alert(fault) => first.seen.traffic.received == 0,
         Change::Hello(_) => seen.chain().is_some(),
@@ -184,6 +184,7 @@ pub fn outcome(
     }
 }
 
+/// A clause, which a report puts after the change.
 fn summary(facts: &Facts<'_>, change: Change, cause: Option<Code>) -> String {
     let seen = facts.seen;
     let answer = seen.response.as_ref().or(seen
@@ -192,18 +193,20 @@ fn summary(facts: &Facts<'_>, change: Change, cause: Option<Code>) -> String {
         .filter(|_| seen.tls.is_none() && seen.server_hello.is_none()));
     let what = match (&seen.failure, answer) {
         (None | Some(Failure { fault: Fault::Declined, .. }), Some(answer)) => {
-            facts.status_line(answer)
+            format!("the response was {}", facts.status_line(answer))
         }
-        (Some(Failure { fault: Fault::Untrusted, .. }), _) => "it sent a certificate".into(),
+        (Some(Failure { fault: Fault::Untrusted, .. }), _) => "the peer sent a certificate".into(),
         (Some(Failure { phase, fault }), _) => {
-            format!("{}: {}", phase.name(), facts.describe(fault))
+            format!("{}, in the {} phase", facts.describe(fault), phase.name())
         }
-        (None, None) if seen.server_hello.is_some() => "the peer chose one".into(),
+        (None, None) if seen.server_hello.is_some() => {
+            "the peer chose a version and a cipher".into()
+        }
         (None, None) if seen.tls.is_some() || seen.proxy_tls.is_some() => {
-            "the handshake ended".into()
+            "the handshake succeeded".into()
         }
-        (None, None) if seen.socks_reply.is_some() => "it answered in SOCKS5".into(),
-        (None, None) => "connected".into(),
+        (None, None) if seen.socks_reply.is_some() => "the proxy replied in SOCKS5".into(),
+        (None, None) => "the connection opened".into(),
     };
     match cause {
         Some(cause) if matches!(change, Change::OtherRoute | Change::ProxyAddress(_)) => {

@@ -15,21 +15,26 @@ pub fn answer(facts: &Facts<'_>, interception: &Interception) -> Option<Finding>
     }
     let reader = match interception {
         Interception::Yes(evidence) => Some(evidence.clone()),
-        _ => facts.is_forwarded().then(|| "the proxy reads and rewrites a plain request".into()),
+        _ => facts.is_forwarded().then(|| "the proxy can modify a plain HTTP request".into()),
     };
     let finding = match (status, &reader) {
         (101, _) if is_expected => Finding::fail(
             Code::HttpMalformed,
-            format!("The answer from {host} has status 101, and does not accept this WebSocket."),
+            format!(
+                "The response from {host} has status 101, but is not a valid WebSocket handshake."
+            ),
         )
         .evidence("its Upgrade or Sec-WebSocket-Accept header is missing or wrong")
-        .fix("Check that the server speaks WebSocket, and that nothing before it drops headers."),
+        .fix(
+            "Check that the server speaks WebSocket, and that no proxy in front of it removes \
+             headers.",
+        ),
         // These are how servers answer a request that has lost its Upgrade header.
         (400 | 426, Some(_)) => Finding::fail(
             Code::ProxyNoUpgrade,
             format!(
-                "The proxy reads the request to {host}, and the answer is that of a server that \
-                 got no WebSocket upgrade."
+                "The proxy seems to remove the Upgrade header: {host} responds as if it got no \
+                 WebSocket upgrade."
             ),
         )
         .fix(format!(
@@ -40,13 +45,13 @@ pub fn answer(facts: &Facts<'_>, interception: &Interception) -> Option<Finding>
         _ => Finding::fail(
             Code::HttpUnexpectedStatus,
             format!(
-                "The answer has status {status}; expected {}.",
+                "The response has status {status}; expected {}.",
                 expected.map_or("101, which opens a WebSocket".into(), ToString::to_string)
             ),
         )
         .fix(
-            "Check the path and the credentials, and that each proxy and load balancer on the way \
-             passes the Upgrade header.",
+            "Check the path and the credentials, and that each proxy and load balancer on the \
+             path passes the Upgrade header.",
         ),
     };
     Some(finding.evidence_from(describe(facts, response).chain(reader)))

@@ -6,8 +6,8 @@ use crate::model::text::quoted;
 const RED_HAT: &str = "cp ca.crt /etc/pki/ca-trust/source/anchors/ && update-ca-trust";
 const DEBIAN: &str = "cp ca.crt /usr/local/share/ca-certificates/ && update-ca-certificates";
 const SUSE: &str = "cp ca.crt /etc/pki/trust/anchors/ && update-ca-certificates";
-const OPENSHIFT: &str = "On OpenShift, the cluster's Proxy hands it to every bundle that is \
-    injected. If its trustedCA names a ConfigMap already, add the CA there. If not:\n  \
+const OPENSHIFT: &str = "On OpenShift, the cluster's Proxy object adds it to every injected CA \
+    bundle. If its trustedCA already names a ConfigMap, add the CA there. If not:\n  \
     oc create configmap proxy-ca -n openshift-config --from-file=ca-bundle.crt=ca.crt\n  \
     oc patch proxy/cluster --type=merge -p '{\"spec\":{\"trustedCA\":{\"name\":\"proxy-ca\"}}}'";
 
@@ -48,24 +48,28 @@ fn install(to: &CaDestination) -> String {
             let (systems, commands) = match path {
                 _ if path.starts_with("/etc/pki") => ("", RED_HAT.into()),
                 _ if path.ends_with("ca-bundle.pem") => ("", SUSE.into()),
-                _ => (". On Red Hat's systems, and on Debian's", format!("{RED_HAT}\n  {DEBIAN}")),
+                _ => (
+                    ". The first command is for Red Hat, the second for Debian",
+                    format!("{RED_HAT}\n  {DEBIAN}"),
+                ),
             };
             format!(
-                "Then add it to the system's roots and restart the workload{systems}:\n  {commands}"
+                "Then add it to the system's trust store and restart the workload{systems}:\n  \
+                 {commands}"
             )
         }
         CaDestination::Variable { name, adds: true } => format!(
-            "Then name it in this variable, and restart the workload. This client reads neither \
-             the system's roots nor SSL_CERT_FILE, unless it was built or told to.\n  \
+            "Then set this variable, and restart the workload. By default this client reads \
+             neither the system's trust store nor SSL_CERT_FILE.\n  \
              {name}=/path/to/ca.crt"
         ),
         CaDestination::Variable { name, adds: false } => format!(
-            "Then put it in a bundle with the public roots, and name that in {name}: this client \
-             does not read SSL_CERT_FILE."
+            "Then add it to a CA bundle that also has the public roots, and set {name} to that \
+             file.{}",
+            if *name == "SSL_CERT_FILE" { "" } else { " This client does not read SSL_CERT_FILE." }
         ),
-        CaDestination::Unknown => {
-            "Then put it in a bundle that the workload loads, and name that with --trust-bundle."
-                .into()
-        }
+        CaDestination::Unknown => "Then add it to a CA bundle that the workload loads, and give \
+                                   the probe that file with --trust-bundle."
+            .into(),
     }
 }

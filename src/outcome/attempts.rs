@@ -8,7 +8,7 @@ use crate::diagnose;
 use crate::model::report::{AddressAttempts, AttemptsReport, Latencies};
 use crate::model::{Code, Severity};
 
-/// It keeps one attempt whole, and only the figures of the others.
+/// It keeps one complete attempt, and only the statistics of the others.
 #[derive(Default)]
 pub struct Series {
     count: u32,
@@ -16,7 +16,7 @@ pub struct Series {
     by_cause: BTreeMap<Code, u32>,
     /// How many attempts there were, and how many failed.
     by_address: BTreeMap<SocketAddr, (u32, u32)>,
-    /// The first of the worst.
+    /// The first attempt with the worst severity.
     shown: Option<Outcome>,
 }
 
@@ -63,7 +63,7 @@ impl From<Series> for Outcome {
     }
 }
 
-/// A pull has several.
+/// An image pull has several hosts.
 fn hosts(outcome: &Outcome) -> impl Iterator<Item = &Outcome> {
     [outcome].into_iter().chain(&outcome.more_hosts)
 }

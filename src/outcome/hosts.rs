@@ -35,7 +35,7 @@ impl Outcome {
         Self { name, ..one }
     }
 
-    /// Takes the place of an earlier request's outcome, and keeps what that one found.
+    /// Replaces an earlier request's outcome, and keeps its findings.
     pub fn replace_with(&mut self, later: Self) {
         let mut earlier = std::mem::replace(self, later);
         earlier.findings.retain(|old| self.findings.iter().all(|new| new.code != old.code));

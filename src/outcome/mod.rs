@@ -22,7 +22,7 @@ use crate::model::{
 };
 use crate::route::Routing;
 
-/// It holds no status and no cause, so there is none to keep in step with its findings.
+/// It holds no status and no cause, since both are derived from its findings.
 #[derive(Default)]
 pub struct Outcome {
     pub name: String,

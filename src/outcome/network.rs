@@ -100,8 +100,8 @@ impl Outcome {
                 self.findings.iter_mut().for_each(|f| f.verdicts[client] = Verdict::Unknown);
             }
         }
-        // Nor does a small ClientHello say what becomes of a large one, or one resolver what
-        // another finds.
+        // A small ClientHello does not show what happens to a large one, and one resolver does not
+        // show what another returns.
         let has_small_hello = check.workload.options.small_hello && check.target.scheme.uses_tls();
         let by_own_resolver = self.attempt.as_ref().is_some_and(|it| it.seen.own_lookup.was_made());
         for client in Client::ALL.into_iter().filter(|client| *client != routing.client) {

@@ -21,7 +21,7 @@ pub fn words(fix: &[Remedy], client: Client) -> String {
     text
 }
 
-/// `None` where the usual words hold.
+/// `None` where the usual text applies.
 fn in_own_style(remedy: &Remedy, client: Client) -> Option<String> {
     match client.profile().route.style {
         ProxyStyle::Variables => None,
@@ -36,8 +36,10 @@ fn in_own_style(remedy: &Remedy, client: Client) -> Option<String> {
                 _ => return None,
             };
             Some(format!(
-                "{start}{client} reads the proxy variables only with this one set too, from 22.21 \
-                 and 24.5 on. An older release needs a proxy agent in the program.\n  {switch}"
+                "{start}{client} reads the proxy variables only if this one is set too. That \
+                 needs version 22.21, 24.5 or later; older versions need a proxy agent in the \
+                 program.\n  \
+                 {switch}"
             ))
         }
         ProxyStyle::Properties => for_a_jvm(remedy),
@@ -48,17 +50,18 @@ fn for_a_jvm(remedy: &Remedy) -> Option<String> {
     const WHERE: &str = "on the JVM's command line or in JAVA_TOOL_OPTIONS";
     let exempt = |entry: &str| {
         let entry = as_property_entry(entry).unwrap_or_else(|| entry.into());
-        format!("add it to -Dhttp.nonProxyHosts, with | between the entries:\n  {entry}")
+        format!("add it to -Dhttp.nonProxyHosts, whose entries are separated by |:\n  {entry}")
     };
     let options = |scheme: &str| format!("-D{scheme}.proxyHost=HOST -D{scheme}.proxyPort=PORT");
     Some(match remedy {
-        Remedy::GoDirect { entry, list: None } => format!("To send it direct, {}", exempt(entry)),
+        Remedy::GoDirect { entry, list: None } => format!("To bypass the proxy, {}", exempt(entry)),
         Remedy::GoDirectIfInternal { entry } => {
             format!("If the host is internal, {}", exempt(entry))
         }
         Remedy::SetProxy { for_plain_http, .. } => format!(
-            "A JVM reads no proxy variable, and has one proxy for each scheme. Set these \
-             {WHERE}:\n  {}",
+            "A JVM ignores the proxy variables, and has separate proxy settings for HTTP and \
+             HTTPS. Set these {WHERE}:\n  \
+             {}",
             options(if *for_plain_http { "http" } else { "https" })
         ),
         Remedy::UseProxyIfAny => format!(
@@ -68,8 +71,9 @@ fn for_a_jvm(remedy: &Remedy) -> Option<String> {
         ),
         Remedy::SetProxyLogin { .. } => format!(
             "A JVM sends a password only if the program installs a java.net.Authenticator; give \
-             the probe that login with --proxy. For HTTPS, Basic must also be allowed, with this \
-             empty option {WHERE}:\n  -Djdk.http.auth.tunneling.disabledSchemes="
+             the probe those credentials with --proxy. For HTTPS, Basic must also be allowed, \
+             with this empty option {WHERE}:\n  \
+             -Djdk.http.auth.tunneling.disabledSchemes="
         ),
         _ => return None,
     })
@@ -80,7 +84,7 @@ fn step(remedy: &Remedy) -> String {
         Remedy::Advice(advice) => advice.clone(),
         Remedy::GoDirect { entry, list } => {
             let list = list.as_deref().unwrap_or(LISTS);
-            format!("To send it direct, add this entry to {list}:\n  {entry}")
+            format!("To bypass the proxy, add this entry to {list}:\n  {entry}")
         }
         Remedy::GoDirectIfInternal { entry } => format!(
             "If the host is internal, add it to {LISTS} (--try-other-route tests that):\n  {entry}"
@@ -92,7 +96,8 @@ fn step(remedy: &Remedy) -> String {
                 Some(name) => format!("Set {variables} to the URL in {name}."),
                 None => format!(
                     "Set {variables} in the workload's own environment. A container does not \
-                     inherit them from its node, nor a systemd unit from a shell."
+                     inherit them from its node, and a systemd unit does not inherit them from a \
+                     shell."
                 ),
             }
         }
@@ -100,8 +105,8 @@ fn step(remedy: &Remedy) -> String {
             "Remove `{}` from {list}, or narrow it so that it no longer matches {host}.",
             excerpt(entry)
         ),
-        Remedy::UseProxyIfAny => "If this network has a proxy, set HTTPS_PROXY or take the host \
-                                  out of NO_PROXY; --try-other-route tests that."
+        Remedy::UseProxyIfAny => "If this network has a proxy, set HTTPS_PROXY or remove the host \
+                                  from NO_PROXY; --try-other-route tests that."
             .into(),
         Remedy::AllowHost { host, port, filter: Some(filter) } => format!(
             "Ask the owner of the filter ({filter}): \"Please allow this workload to reach \
@@ -115,7 +120,8 @@ fn step(remedy: &Remedy) -> String {
             host.bare()
         ),
         Remedy::SetProxyLogin { proxy: (scheme, address) } => format!(
-            "Put them in the proxy's URL, with @ : / # ? and % in them percent-encoded:\n  \
+            "Put the credentials in the proxy's URL, and percent-encode any @ : / # ? or % in \
+             them:\n  \
              {scheme}://USER:PASSWORD@{address}"
         ),
         Remedy::AddCa { to, has_fingerprint, can_try, is_proxys } => {

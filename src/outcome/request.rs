@@ -8,8 +8,8 @@ use crate::model::route::Via;
 use crate::model::{Code, Finding, Host, Remedy, Scheme, Severity};
 use crate::route::Destination;
 
-/// How a firewall shows. A failure of the connection to the proxy says nothing about the host, and
-/// is not among these.
+/// The symptoms of a firewall. A failure of the connection to the proxy says nothing about the
+/// host, and is not among these.
 const FILTERED: &[Code] = &[
     Code::TcpTimeout,
     Code::TcpUnreachable,
@@ -20,8 +20,8 @@ const FILTERED: &[Code] = &[
     Code::TlsHandshakeStalled,
 ];
 
-/// These come as well from a misspelt name or a server that is down. So they count only for a host
-/// that is known to be in service.
+/// A misspelt name or a server that is down causes these too. So they count only for a host that is
+/// known to be in service.
 const NOT_REACHED: &[Code] = &[
     Code::DnsNotFound,
     Code::DnsTimeout,
@@ -44,10 +44,10 @@ const INSPECTION_BREAKS: &[Code] = &[
 /// What one host needs of a proxy or a firewall.
 pub struct NeededRule {
     to: Destination,
-    /// The domain that the host stands in for.
+    /// The domain that the host represents.
     domain: Option<Host>,
-    /// It goes by a proxy, and no other product is known to stop it.
-    may_be_squids: bool,
+    /// It goes through a proxy, and no product other than Squid is known to block it.
+    may_be_squid: bool,
     allow: bool,
     exempt: bool,
 }
@@ -69,7 +69,7 @@ impl NeededRule {
         Some(Self { domain: domain.cloned(), ..Self::new(outcome, allow)? })
     }
 
-    /// Once let through, a host whose clients bring their own CA would meet the interceptor.
+    /// Once allowed, a host whose clients have their own CA would still fail on interception.
     pub fn with_own_ca(self, has_own_ca: bool) -> Self {
         Self { exempt: self.exempt || has_own_ca && self.allow, ..self }
     }
@@ -78,18 +78,18 @@ impl NeededRule {
         let routing = outcome.routing.as_ref()?;
         let intercepted = outcome.attempt.as_ref().and_then(|attempt| attempt.intercepted);
         let steps = || faults(outcome).flat_map(|finding| &finding.fix);
-        let is_a_filters =
+        let is_by_filter =
             steps().any(|step| matches!(step, Remedy::AllowHost { filter: Some(_), .. }));
         let allow = is_stopped
             || steps().any(|step| matches!(step, Remedy::AllowHost { .. } | Remedy::AllowPort(_)));
         let breaks = has_any(outcome, INSPECTION_BREAKS);
-        // Once let through, a gRPC host would meet the interceptor.
+        // Once allowed, a gRPC host would still fail on interception.
         let would_break = allow && routing.destination.scheme == Scheme::Grpc;
         let exempt = intercepted != Some(false) && (breaks || would_break);
         (allow || exempt).then(|| Self {
             to: routing.destination.clone(),
             domain: None,
-            may_be_squids: routing.chosen().via() == Via::Proxy && !is_a_filters,
+            may_be_squid: routing.chosen().via() == Via::Proxy && !is_by_filter,
             allow,
             exempt,
         })
@@ -126,8 +126,8 @@ fn request(rules: &[NeededRule], acl: &str, client: &str) -> NetworkRequest {
     let allow = rules.iter().filter(|rule| rule.allow);
     let exempt = rules.iter().filter(|rule| rule.exempt);
     let [proxy_allows, proxy_exempts]: [Vec<_>; 2] = [
-        allow.clone().filter(|rule| rule.may_be_squids).collect(),
-        exempt.clone().filter(|rule| rule.may_be_squids).collect(),
+        allow.clone().filter(|rule| rule.may_be_squid).collect(),
+        exempt.clone().filter(|rule| rule.may_be_squid).collect(),
     ];
     NetworkRequest {
         allow: sorted(allow.map(NeededRule::name_and_port)),
@@ -149,7 +149,7 @@ fn squid_allow(rules: &[&NeededRule], acl: &str, client: &str) -> Vec<String> {
     if rules.is_empty() {
         return Vec::new();
     }
-    // Squid refuses a name beside a domain that holds it.
+    // Squid refuses a name together with a domain that contains it.
     let domains = sorted(rules.iter().filter_map(|rule| Some(rule.domain.as_ref()?.bare())));
     let stands_alone = |rule: &&&NeededRule| {
         rule.domain.is_some() || !domains.iter().any(|domain| rule.to.host.is_within(domain))
@@ -158,7 +158,7 @@ fn squid_allow(rules: &[&NeededRule], acl: &str, client: &str) -> Vec<String> {
     let ports = sorted(rules.iter().map(|rule| rule.to.port.to_string()));
     let access = [
         format!("acl {acl}_ports port {}", ports.join(" ")),
-        format!("# Add your src or proxy_auth ACL to the next line, to keep it to {client}."),
+        format!("# Add your src or proxy_auth ACL to the next line, to limit it to {client}."),
         format!("http_access allow {acl}_hosts {acl}_ports"),
     ];
     names.iter().map(|name| format!("acl {acl}_hosts dstdomain -n {name}")).chain(access).collect()

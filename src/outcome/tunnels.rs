@@ -1,5 +1,5 @@
-//! A proxy that hangs up on CONNECT may be no proxy at all. Another target of the same call can
-//! show that it is one, and that it denies this host.
+//! A server that closes the connection on CONNECT may not be a proxy. Another target of the same
+//! run can show that it is one, and that it denies this host.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
@@ -47,12 +47,12 @@ impl PassedTunnels {
 
 fn tunnel(outcome: &Outcome) -> Option<(ProxyInUse, &Destination)> {
     let routing = outcome.routing.as_ref()?;
-    // A SOCKS proxy that hangs up at the greeting has not heard the host's name.
+    // A SOCKS proxy that closes the connection at the greeting has not received the host's name.
     let proxy = routing.route()?.proxy().filter(|proxy| !proxy.scheme.is_socks())?;
     Some(((outcome.seen()?.remote?, proxy.to_string()), &routing.destination))
 }
 
-/// Not where an unchanged repeat got through.
+/// False if an identical retry got through.
 fn has_hung_up(outcome: &Outcome) -> bool {
     if outcome.attempts.as_ref().is_some_and(|attempts| attempts.failed < attempts.count) {
         return false;

@@ -89,7 +89,7 @@ pub(super) fn path(
     let essentials = [
         (certs.windows(2).all(|pair| is_signed_by(&pair[0], &pair[1])), "a signature is wrong"),
         (certs.iter().skip(1).rev().skip(1).all(is_ca), "an issuer is not a CA"),
-        (checked.iter().all(is_valid), "a certificate is outside its dates"),
+        (checked.iter().all(is_valid), "a certificate is outside its validity period"),
         (checked.iter().skip(1).all(|ca| may_sign_for(ca, host)), "a CA may not sign for the host"),
     ];
     match essentials.into_iter().find(|(holds, _)| !holds) {

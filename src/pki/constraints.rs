@@ -45,7 +45,7 @@ pub(super) fn of_names(path: &[Cert<'_>], rules: &ConstraintRules) -> Vec<Breach
     let bases: usize = constrained.iter().map(|(_, subtrees)| subtrees.all().count()).sum();
     if names.saturating_mul(bases) > MOST_COMPARISONS {
         let fault =
-            CertFault::Unchecked("has more name constraints than the probe compares".into());
+            CertFault::Unchecked("has more name constraints than the probe can check".into());
         return vec![(*last, ChainCondition::Unchecked, fault)];
     }
     let mut found: Vec<Breach> = Vec::new();
@@ -68,7 +68,7 @@ pub(super) fn of_names(path: &[Cert<'_>], rules: &ConstraintRules) -> Vec<Breach
 /// Under `requireExplicitPolicy`, some policy must hold all along the path.
 pub(super) fn of_policies(below_root: &[Cert<'_>]) -> Option<Breach> {
     let unchecked = |at, constraint| {
-        let how = "requires a policy under rules that the probe does not follow";
+        let how = "requires a policy under rules that the probe does not implement";
         Some((at, ChainCondition::Constraint(constraint), CertFault::Unchecked(how.into())))
     };
     let stated = |cert: &Cert<'_>| cert.parsed::<PolicyConstraints>(Part::PolicyConstraints);
@@ -88,7 +88,7 @@ pub(super) fn of_policies(below_root: &[Cert<'_>]) -> Option<Breach> {
     if has(Part::PolicyMappings) || is_met && has(Part::InhibitAnyPolicy) {
         return unchecked(at, Constraint::PolicyRules);
     }
-    let how = "requires a certificate policy, and none holds along the whole path";
+    let how = "requires a certificate policy, but none is valid for the whole chain";
     let condition = ChainCondition::Constraint(Constraint::PolicyMissing);
     (!is_met).then(|| (at, condition, CertFault::Invalid(how.into())))
 }
@@ -174,8 +174,9 @@ impl<'a> Subtrees<'a> {
     ) {
         let shown = || excerpt(&name.to_string());
         let mut refuse = |constraint, how| note(constraint, CertFault::NameConstraint(how));
-        let malformed =
-            || format!("has name constraints, which {} is too malformed to meet", shown());
+        let malformed = || {
+            format!("has name constraints, and {} is malformed, so it cannot satisfy them", shown())
+        };
         if !has_sound_domain(name) {
             refuse(Constraint::NameWithoutDomain, malformed());
         }

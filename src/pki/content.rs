@@ -97,10 +97,13 @@ impl Conditions {
         };
         match key.kind {
             KeyKind::Ec(Curve::Secp256k1 | Curve::OtherNamed) => {
-                self.note(Content::RareCurve, "has a key on a curve that not every client has");
+                self.note(
+                    Content::RareCurve,
+                    "has a key on a curve that not every client supports",
+                );
             }
             KeyKind::Ec(Curve::Explicit) => {
-                let how = "spells out its curve's parameters instead of naming it";
+                let how = "has explicit curve parameters instead of a named curve";
                 self.note(Content::ExplicitCurve, how);
             }
             KeyKind::Ec(_) if key.bytes.first() != Some(&4) => {
@@ -113,7 +116,7 @@ impl Conditions {
                 self.note(Content::MalformedKey, "has a malformed key");
             }
             KeyKind::RsaPss { .. } | KeyKind::Other => {
-                self.note(Content::RareKey, "has a kind of key that not every client has");
+                self.note(Content::RareKey, "has a kind of key that not every client supports");
             }
             KeyKind::Ec(_) | KeyKind::Rsa { .. } | KeyKind::Ed25519 => {}
         }
@@ -149,7 +152,7 @@ impl Conditions {
         let is_proxy = cert.has(Part::ProxyInfo);
         self.note_if(is_proxy, Content::ProxyCertificate, "is an RFC 3820 proxy certificate");
         if cert.has(Part::Resources) {
-            let how = "lists RFC 3779 resources, which the probe does not compare";
+            let how = "lists RFC 3779 resources, which the probe does not check";
             self.0.push((
                 ChainCondition::Content(Content::Resources),
                 CertFault::Unchecked(how.into()),
@@ -191,7 +194,7 @@ impl Conditions {
         self.note_if(is_nameless, Content::NoSubject, how);
         let is_rare = |name: &San<'_>| matches!(name, San::Directory(_) | San::Other(..));
         if cert.is_critical(Part::San) && cert.sans().all(|name| is_rare(&name)) {
-            let how = "has a critical SAN extension with no host, mailbox or URI";
+            let how = "has a critical SAN extension with no host, email address or URI";
             self.note(Content::CriticalRareNames, how);
         }
         let Some(subtrees) = Subtrees::of(cert) else { return };

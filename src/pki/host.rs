@@ -104,9 +104,11 @@ fn near_miss(cert: &Cert<'_>, host: &str) -> Option<String> {
         let name = String::from_utf8_lossy(bytes).to_ascii_lowercase();
         let reason = match name.split_once('.') {
             _ if name.strip_suffix('.') == Some(host) => last_dot.as_str(),
-            _ if name == host => "has an underscore, which some clients allow in no host",
+            _ if name == host => {
+                "has an underscore, which some clients do not allow in a host name"
+            }
             _ if name.trim() == host => "has a space around it",
-            _ if name.starts_with(&format!("{host}\0")) => "goes on after a NUL byte",
+            _ if name.starts_with(&format!("{host}\0")) => "continues after a NUL byte",
             Some(("*", rest)) if rest == host => "does not cover the domain itself",
             Some(("*", rest)) if rest == parent && !rest.contains('.') => {
                 "covers a whole top-level domain, which some clients do not allow"
@@ -125,6 +127,6 @@ fn near_miss(cert: &Cert<'_>, host: &str) -> Option<String> {
     });
     among_sans.or_else(|| {
         cert.subject.common_name().filter(|name| name.eq_ignore_ascii_case(host))?;
-        Some(format!("the common name is {host}, but clients ignore it beside SANs"))
+        Some(format!("the common name is {host}, but clients ignore it when there are SANs"))
     })
 }

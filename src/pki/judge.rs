@@ -196,9 +196,9 @@ impl<'a> ChainCheck<'_, 'a> {
         let issuers = own.path.certs[1..].iter().map(|cert| cert.der).filter(|_| !is_trusted(leaf));
         let path: Vec<_> = [leaf].into_iter().chain(issuers).collect();
         let second = if !path.last().is_some_and(|top| is_trusted(top)) {
-            Err("its root is not among the client's".into())
+            Err("its root is not trusted by the client".into())
         } else if !confirm::name(leaf, host, &rules.hosts) {
-            Err("it is not for the host".into())
+            Err("it is not valid for the host".into())
         } else {
             let ask = |(path, lax): &(Vec<&[u8]>, bool)| {
                 confirm::path(path, host, self.now, *lax).map(drop)
@@ -279,7 +279,8 @@ impl<'a> ChainCheck<'_, 'a> {
         let (mut objections, path) = best.expect("a search ends in a path or a dead end");
         if rules.paths == PathBuilding::SentOrderFirst && has_unsound_root && objections.is_empty()
         {
-            let why = "has a twin among the roots that may not sign, and either may be taken";
+            let why = "has a duplicate among the trusted roots that is not allowed to sign, and \
+                       the client may use either";
             let (at, fault) = (path.certs.len() - 1, CertFault::Unchecked(why.into()));
             objections.push(Objection { at, fault, verdict: Verdict::Unknown });
         }
@@ -341,11 +342,15 @@ impl<'a> ChainCheck<'_, 'a> {
                 }
                 Signature::Bad => continue,
                 _ if by_bytes && issuer.subject == top.issuer => continue,
-                _ if by_bytes => "spells its issuer in other bytes than the subject of",
-                _ if !top.points_to(&issuer) => "has an authority key identifier that does not fit",
+                _ if by_bytes => {
+                    "has an issuer name that is encoded differently from the subject of"
+                }
+                _ if !top.points_to(&issuer) => {
+                    "has an authority key identifier that does not match"
+                }
                 _ => {
-                    "has no key identifier, or no place in the chain, by which the client would \
-                     pick the right one of the CAs named"
+                    "lacks the key identifier or chain position that the client needs to choose \
+                     among the CAs named"
                 }
             };
             return CertFault::Invalid(format!("{how} \"{}\"", issuer.subject.short()));

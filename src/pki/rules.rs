@@ -155,11 +155,11 @@ impl CertOnPath<'_, '_> {
             );
         if is_rare {
             let how = "is signed with an algorithm, or with RSA-PSS parameters, that not every \
-                       client has";
+                       client supports";
             self.note(ChainCondition::RareSignature, CertFault::Invalid(how.into()));
         }
         if self.path.links.get(self.at) == Some(&Signature::Unchecked) {
-            let how = "is signed with an algorithm or a key size that the probe lacks";
+            let how = "is signed with an algorithm or a key size that the probe does not support";
             self.note(
                 ChainCondition::UncheckedSignature { is_rare },
                 CertFault::Unchecked(how.into()),
@@ -185,7 +185,7 @@ impl CertOnPath<'_, '_> {
                 is_ca && !cert.is_critical(Part::BasicConstraints),
                 "is a CA whose basic constraints are not critical",
             ),
-            (self.at == 0 && signs && !is_ca, "has keyCertSign but is no CA"),
+            (self.at == 0 && signs && !is_ca, "has keyCertSign but is not a CA"),
             (self.at == 0 && has_length && !(is_ca && signs), "has a path length but may not sign"),
             (cert.issuer.is_empty(), "has an empty issuer"),
             (
@@ -198,7 +198,7 @@ impl CertOnPath<'_, '_> {
             self.note(ChainCondition::NotStrict, CertFault::NotStrict(breach));
         }
         if self.at == 0 && signs && !cert.has(Part::BasicConstraints) {
-            let fault = CertFault::NotStrict("has keyCertSign but is no CA");
+            let fault = CertFault::NotStrict("has keyCertSign but is not a CA");
             self.note(ChainCondition::CertSignWithoutBasicConstraints, fault);
         }
         if cert.version() < 3 && cert.extensions().next().is_some() {

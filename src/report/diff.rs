@@ -13,7 +13,7 @@ use crate::model::{ProbeResult, Report, Status};
 /// A latency differs if it has doubled or halved, and by at least this much.
 const LEAST_LATENCY_MS: f64 = 50.0;
 
-/// A name, and what a result has of it in words. The words are compared.
+/// A field's name, and a function that gives its value as text. The texts are compared.
 type Aspect = (&'static str, fn(&ProbeResult) -> Option<String>);
 
 const ASPECTS: [Aspect; 12] = [
@@ -59,7 +59,7 @@ pub struct ResultDiff {
     pub old_status: Option<Status>,
     pub new_status: Option<Status>,
     pub worse: bool,
-    /// Of the new cause, if the cause is new.
+    /// The summary of the cause, if the cause has changed.
     pub summary: Option<String>,
     pub differences: Vec<AspectDiff>,
 }
@@ -72,7 +72,7 @@ pub struct AspectDiff {
 }
 
 impl ReportDiff {
-    /// Results are paired by their names, and in order where a name stands twice.
+    /// Results are paired by their names, and in order where a name occurs twice.
     pub fn between(old: &Report, new: &Report) -> Self {
         let mut unpaired = HashMap::<_, VecDeque<_>>::new();
         for result in &old.results {
@@ -101,7 +101,7 @@ impl ReportDiff {
 fn compare(old: Option<&ProbeResult>, new: Option<&ProbeResult>) -> ResultDiff {
     let [old_status, new_status] = [old, new].map(|result| result.map(|result| result.status));
     let pair = old.zip(new);
-    // Of a result that stands alone, its status and cause say enough.
+    // For a result that is in only one report, the status and cause are enough.
     let aspects = ASPECTS.iter().take(if pair.is_some() { ASPECTS.len() } else { 2 });
     let mut differences: Vec<_> = aspects
         .map(|&(what, words)| AspectDiff {
@@ -134,7 +134,8 @@ fn other_findings(result: &ProbeResult) -> Option<String> {
     (!codes.is_empty()).then(|| list(codes))
 }
 
-/// The clients that both reports judge, where a change of status does not say it all.
+/// The clients that both reports judge, where a change of status does not already show the
+/// difference.
 fn clients(old: &ProbeResult, new: &ProbeResult) -> Option<AspectDiff> {
     let (before, after) = (old.clients.as_ref()?, new.clients.as_ref()?);
     let both = before.iter().filter_map(|(client, old)| Some((client, [old, after.get(client)?])));

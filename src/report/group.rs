@@ -12,17 +12,17 @@ pub struct Group<'a> {
     pub shared: Vec<FindingReport>,
 }
 
-/// What a member has that its group's lead does not say for it.
+/// What a member has in addition to what is shown for its group's lead.
 #[derive(Default)]
 pub struct MemberExtras<'a> {
-    /// These three are of the shared findings.
+    /// These three come from the shared findings.
     pub summaries: Vec<&'a str>,
     pub evidence: Vec<&'a str>,
     pub fixes: Vec<&'a str>,
     /// Those that not every member has.
     pub findings: Vec<&'a FindingReport>,
     /// Its clients' verdicts or its trials are not the lead's.
-    pub compares_otherwise: bool,
+    pub has_other_comparisons: bool,
 }
 
 /// What two findings must share to be one fault. The same code is not enough: two certificates
@@ -32,7 +32,7 @@ struct FaultKey<'a> {
     code: Code,
     severity: Severity,
     proxy: Option<&'a str>,
-    /// Its group, or else its very words.
+    /// Its group, or else its exact text.
     identity: [&'a str; 2],
 }
 
@@ -53,7 +53,8 @@ pub fn by_cause<'a>(results: impl IntoIterator<Item = &'a ProbeResult>) -> Vec<G
     groups.into_values().map(Group::of).collect()
 }
 
-/// For each result, the place of the first that has its cause. That is its own, if it has none.
+/// For each result, the index of the first result with the same cause, or its own index if it has
+/// no cause.
 pub fn leads<'a>(results: impl Iterator<Item = &'a ProbeResult>) -> Vec<usize> {
     let mut firsts = HashMap::new();
     let lead = |(place, result): (usize, &'a ProbeResult)| match result.findings.first() {
@@ -69,7 +70,7 @@ impl<'a> Group<'a> {
         Self { shared: shared(&members), members }
     }
 
-    /// The member whose wording and evidence stand for all.
+    /// The member whose wording and evidence are shown for all.
     pub fn lead(&self) -> &'a ProbeResult {
         self.members[0]
     }
@@ -109,7 +110,7 @@ impl<'a> Group<'a> {
             extras.fixes.extend((!is_like(&own.fix, &stated.fix)).then_some(&*own.fix));
         }
         let mut trials = member.trials.iter().zip(&lead.trials);
-        extras.compares_otherwise = member.clients != lead.clients
+        extras.has_other_comparisons = member.clients != lead.clients
             || member.trials.len() != lead.trials.len()
             || trials.any(|(own, leads)| {
                 (&own.change, own.passed) != (&leads.change, leads.passed)
@@ -124,7 +125,7 @@ impl<'a> Group<'a> {
         if self.members.iter().all(|member| fixes(member) == fixes(self.lead())) {
             "The evidence is from the first of them."
         } else {
-            "Shown for the first of them. The same holds for each other host."
+            "Shown for the first of them. The same applies to the other hosts."
         }
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn render(report: &Report) -> String {
         }
         @if !request.is_empty() {
             section.card #network-request {
-                h2 { "To ask of the network team" }
+                h2 { "Request for the network team" }
                 @for (title, lines) in request {
                     p { (title) }
                     pre { @for line in lines { (Shown(line)) "\n" } }
@@ -105,10 +105,10 @@ pub fn diagnosis(result: &ProbeResult) -> Markup {
         (timing_bar(result))
         @for each in &result.findings { (finding(each)) }
         (comparisons(result))
-        // What finds a failed request in a log must show in a printout too.
+        // The details that identify a failed request in a log must be in a printout too.
         details open[result.status == Status::Fail || is_listing(result)] {
             summary { "Details" }
-            (particulars(result))
+            (detail_list(result))
         }
     }
 }
@@ -141,14 +141,14 @@ fn member(result: &ProbeResult, extras: &MemberExtras) -> Markup {
             @for summary in &extras.summaries { p { (Shown(summary)) } }
             dl {
                 (evidence_and_fix(&extras.evidence, &extras.fixes.join("\n")))
-                // What is folded does not show in a printout.
+                // A collapsed section is not printed.
                 @if result.status == Status::Fail && !request.is_empty() {
                     dt { "Request" } dd { (Shown(request)) }
                 }
             }
             @for each in &extras.findings { (finding(each)) }
-            @if extras.compares_otherwise { (comparisons(result)) }
-            details { summary { "Details" } (particulars(result)) }
+            @if extras.has_other_comparisons { (comparisons(result)) }
+            details { summary { "Details" } (detail_list(result)) }
         }
     }
 }
@@ -210,7 +210,7 @@ fn evidence_and_fix(evidence: &[impl AsRef<str>], fix: &str) -> Markup {
     }
 }
 
-/// How other clients, and the same attempt with one thing changed, would fare.
+/// How other clients, and the same attempt with one thing changed, would do.
 fn comparisons(result: &ProbeResult) -> Markup {
     html! {
         @if let Some(clients) = wording::disagreement(result) {
@@ -230,7 +230,7 @@ fn comparisons(result: &ProbeResult) -> Markup {
     }
 }
 
-fn particulars(result: &ProbeResult) -> Markup {
+fn detail_list(result: &ProbeResult) -> Markup {
     let headers = wording::headers(result);
     html! {
         dl { @for (label, fact) in wording::facts(result) { dt { (label) } dd { (Shown(fact)) } } }
@@ -249,7 +249,7 @@ fn particulars(result: &ProbeResult) -> Markup {
     }
 }
 
-/// Whether the result is of a file that was asked about by its path, to see what is in it.
+/// Whether the result lists the contents of a file that was given by its path.
 fn is_listing(result: &ProbeResult) -> bool {
     result.timings_ms.is_none() && !result.chain.is_empty() && wording::target(result).is_none()
 }
@@ -257,7 +257,7 @@ fn is_listing(result: &ProbeResult) -> bool {
 fn certificate(certificate: &CertReport) -> Markup {
     html! {
         b { (Shown(&certificate.subject)) }
-        @for mark in &certificate.marks { " " code.warn { (Shown(mark)) } }
+        @for mark in wording::marks(certificate) { " " code.warn { (Shown(mark)) } }
         dl {
             @if let Some(line) = certificate.line { dt { "Line" } dd { (line) } }
             dt { "Issuer" } dd { (Shown(&certificate.issuer)) }

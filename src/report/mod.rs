@@ -48,8 +48,8 @@ pub fn json(value: &impl serde::Serialize) -> String {
     inert_json(&serde_json::to_string_pretty(value).expect("a report has only string keys")) + "\n"
 }
 
-/// The same JSON value, safe to show in a terminal: JSON itself lets C1 controls and the marks
-/// that reorder text stand unescaped.
+/// The same JSON value, safe to show in a terminal: JSON itself lets C1 controls and the marks that
+/// reorder text stay unescaped.
 pub fn inert_json(json: &str) -> String {
     let mut inert = String::with_capacity(json.len() + 1);
     for c in json.chars() {

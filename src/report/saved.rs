@@ -55,6 +55,8 @@ fn without_later_clients(text: &str) -> Option<Report> {
     }
     let mut report = Report::deserialize(json).ok()?;
     let later = list(later);
-    report.notes.push(format!("This release has no model of {later}. --output json shows all."));
+    report.notes.push(format!(
+        "This release does not know the client {later}. --output json shows the whole report."
+    ));
     Some(report)
 }

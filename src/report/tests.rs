@@ -157,7 +157,7 @@ fn results_share_a_cause_only_if_it_differs_in_nothing_but_their_host() {
     ];
     assert_eq!(group::leads(results.iter()), [0, 0, 2, 3, 4, 5]);
     let caveat = group::by_cause(&results)[0].caveat();
-    assert_eq!(caveat, "Shown for the first of them. The same holds for each other host.");
+    assert_eq!(caveat, "Shown for the first of them. The same applies to the other hosts.");
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub fn target(result: &ProbeResult) -> Option<&str> {
     result.target.as_deref().filter(|target| *target != result.name)
 }
 
-/// The route of a result that only says which way a target would go.
+/// The route of a result that only says which route a target would take.
 pub fn bare_route(result: &ProbeResult) -> Option<&RouteReport> {
     let was_sent = result.timings_ms.is_some() || !result.traced.is_empty();
     result.route.as_ref().filter(|_| !was_sent && result.status != Status::Skip)
@@ -56,7 +56,7 @@ pub fn clients(results: &[&ProbeResult]) -> BTreeSet<Client> {
     judged.collect()
 }
 
-/// `401 in 38 ms of 2m, intercepted by Corp Inspection CA`.
+/// `401 in 38 ms (deadline 2m), intercepted by Corp Inspection CA`.
 pub fn outcome(result: &ProbeResult) -> String {
     let skipped = (result.status == Status::Skip).then_some("not probed");
     let what = result.outcome.as_deref().or(skipped);
@@ -72,10 +72,10 @@ pub fn outcome(result: &ProbeResult) -> String {
     what.into_iter().chain(way).collect::<Vec<_>>().join(", ")
 }
 
-/// `38 ms of 2m`.
+/// `38 ms (deadline 2m)`.
 pub fn latency(result: &ProbeResult) -> Option<String> {
     let timings = result.timings_ms?;
-    Some(format!("{} of {}", millis(timings.total), millis(timings.deadline as f64)))
+    Some(format!("{} (deadline {})", millis(timings.total), millis(timings.deadline as f64)))
 }
 
 pub fn millis(millis: f64) -> String {
@@ -98,14 +98,15 @@ pub fn lasted(incident: &IncidentOutline, now: Timestamp) -> String {
     format!("for {}{so_far}", span(time.try_into().unwrap_or_default()))
 }
 
-/// `4 bad runs, the worst latency 10 s`, and the causes if there were several.
+/// `4 failed or slow runs, worst latency 10 s`, and the causes if there were several.
 pub fn course(incident: &IncidentOutline) -> String {
-    let (runs, worst) = (count(incident.bad_runs as usize, "bad run"), incident.worst_latency_ms);
+    let (runs, worst) =
+        (count(incident.bad_runs as usize, "failed or slow run"), incident.worst_latency_ms);
     let causes = match &incident.causes[..] {
         [] | [_] => String::new(),
         causes => format!("; the causes were {}", list(causes)),
     };
-    format!("{runs}, the worst latency {}{causes}", millis(worst))
+    format!("{runs}, worst latency {}{causes}", millis(worst))
 }
 
 pub fn time(time: Timestamp) -> String {
@@ -124,8 +125,27 @@ pub fn steps(result: &ProbeResult) -> Vec<PhaseStep> {
     Phase::ALL.into_iter().filter_map(step).collect()
 }
 
-pub fn trial(trial: &TrialReport) -> String {
-    format!("{}: {}", trial.change, trial.outcome)
+/// A full sentence. Scripts may match on `change`, so the JSON keeps its short form.
+pub fn trial(TrialReport { change, passed, outcome }: &TrialReport) -> String {
+    let (condition, again) = match change.as_str() {
+        "nothing (the control)" => ("Repeated unchanged".into(), "again"),
+        "no post-quantum key share" => ("Without the post-quantum key share".into(), "too"),
+        "no server name (SNI)" => ("Without the server name (SNI)".into(), "too"),
+        "no ALPN" => ("Without ALPN".into(), "too"),
+        "the other route" => ("On the other route".into(), "too"),
+        other => (format!("With {other}"), "too"),
+    };
+    match (passed, outcome.as_str()) {
+        // How release 0.1.0 wrote it.
+        (true, "the handshake ended") => format!("{condition}, the handshake succeeded"),
+        (true, _) => format!("{condition}, {outcome}"),
+        (false, _) => format!("{condition}, it failed {again}: {outcome}"),
+    }
+}
+
+/// A certificate's marks. Scripts may match on `lost to`, so the JSON keeps that form.
+pub fn marks(certificate: &CertReport) -> Vec<String> {
+    certificate.marks.iter().map(|mark| mark.replacen("lost to ", "ignored by ", 1)).collect()
 }
 
 /// The share that passed, their latencies, and the failures by cause and by address.
@@ -170,7 +190,7 @@ pub fn disagreement(result: &ProbeResult) -> Option<String> {
         .then(|| kinds.join("; "))
 }
 
-/// What finds the request in a proxy's or a firewall's log.
+/// What identifies the request in a proxy's or a firewall's log.
 pub fn request(result: &ProbeResult) -> Vec<String> {
     let Some(connection) = &result.connection else { return Vec::new() };
     let time = result.started.map(|started| started.strftime("%F %T%.3f UTC").to_string());
@@ -181,7 +201,7 @@ pub fn request(result: &ProbeResult) -> Vec<String> {
     std::iter::once(event).chain(agent.map(|agent| format!("User-Agent {agent}"))).collect()
 }
 
-/// The way that was taken, and where the settings came from.
+/// The route that was taken, and where the settings came from.
 pub fn route(route: &RouteReport) -> String {
     let way = match (route.via, &route.proxy) {
         (Via::Proxy, Some(proxy)) => proxy,
@@ -208,7 +228,7 @@ pub fn covers(workload: &WorkloadReport) -> String {
     format!("{client}, from {network}, with {exchange}")
 }
 
-/// Why the clients go their ways: one line if they agree, else one for each reason.
+/// Why each client takes its route: one line if they agree, else one for each reason.
 pub fn reasons(route: &RouteReport) -> Vec<String> {
     let mut distinct: Vec<&String> = Vec::new();
     for reason in route.reasons.values() {
@@ -256,9 +276,9 @@ pub fn facts(result: &ProbeResult) -> Vec<(&'static str, String)> {
         ("Route", result.route.as_ref().map(route)),
         ("Roots", result.roots.clone()),
         ("Request", result.connection.as_ref().map(|_| request(result).join(", "))),
-        ("Led to", (!result.redirects.is_empty()).then(|| result.redirects.join(" → "))),
+        ("Redirects", (!result.redirects.is_empty()).then(|| result.redirects.join(" → "))),
         ("TLS", tls),
-        ("Answer", answer),
+        ("Response", answer),
         ("Attempts", result.attempts.as_ref().map(|_| attempts(result).join("; "))),
         ("Expires", result.expires.map(time)),
     ];
@@ -294,7 +314,7 @@ pub fn network_request(request: &NetworkRequest) -> Vec<(&'static str, &[String]
     let sections = [
         ("Allow these hosts:", &request.allow[..]),
         ("Exempt these hosts from TLS interception:", &request.exempt),
-        ("The same for squid.conf, above its own rules:", &request.squid),
+        ("For Squid, put these lines above the existing rules in squid.conf:", &request.squid),
     ];
     sections.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()
 }
@@ -323,7 +343,7 @@ fn interceptor(result: &ProbeResult) -> Option<&str> {
 
 fn via(via: Via) -> &'static str {
     match via {
-        Via::Proxy => "by proxy",
+        Via::Proxy => "via proxy",
         Via::Direct => "direct",
     }
 }
@@ -368,6 +388,33 @@ impl std::fmt::Display for Tally {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::trial::{Change, Hello};
+
+    #[test]
+    fn each_trial_is_a_sentence() {
+        let line = |change: Change, passed| {
+            trial(&TrialReport { change: change.to_string(), passed, outcome: "X".into() })
+        };
+        assert_eq!(line(Change::Nothing, false), "Repeated unchanged, it failed again: X");
+        assert_eq!(line(Change::Port(443), false), "With port 443, it failed too: X");
+        for (change, sentence) in [
+            (Change::Hello(Hello::Small), "Without the post-quantum key share, X"),
+            (Change::Hello(Hello::NoName), "Without the server name (SNI), X"),
+            (Change::Hello(Hello::NoAlpn), "Without ALPN, X"),
+            (Change::Hello(Hello::Legacy), "With old TLS versions and ciphers, X"),
+            (Change::SmallPackets, "With small packets, X"),
+            (Change::OtherRoute, "On the other route, X"),
+        ] {
+            assert_eq!(line(change, true), sentence);
+        }
+    }
+
+    #[test]
+    fn a_certificate_that_a_client_does_not_load_is_shown_as_ignored() {
+        let stored = vec!["expired".into(), "lost to Go and curl".into()];
+        let certificate = CertReport { marks: stored, ..CertReport::default() };
+        assert_eq!(marks(&certificate), ["expired", "ignored by Go and curl"]);
+    }
 
     #[test]
     fn a_short_name_is_the_whole_common_name() {

@@ -45,7 +45,7 @@ fn java_takes_its_roots_from_its_jdk_or_its_property() {
     with(&world.folder.write("own.jks", jks(&world.public_root))).passes();
     with(&world.folder.write("own.pem", world.public_root.pem())).fails("bundle.damaged");
     world.folder.write("jdk/lib/security/cacerts", jks(&world.public_root));
-    with("/missing").warns("bundle.missing").mentions("in its place");
+    with("/missing").warns("bundle.missing").mentions("silently loads");
     check(&origin, "java").env("PATH", "").report().fails("bundle.missing").mentions("JAVA_HOME");
 }
 

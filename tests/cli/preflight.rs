@@ -208,7 +208,7 @@ fn the_text_ends_with_what_to_ask_for() {
     let world = World::new();
     let proxy = world.proxy().deny("cdn03.quay.io").start();
     let output = world.preflight(config(&proxy)).run();
-    let (_, request) = output.stdout.split_once("To ask of the network team").unwrap();
+    let (_, request) = output.stdout.split_once("Request for the network team").unwrap();
     assert!(
         request.contains("dstdomain -n cdn03.quay.io\n") && !request.contains("cdn02"),
         "{request}"

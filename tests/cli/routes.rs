@@ -89,7 +89,7 @@ fn the_other_route_is_tried_or_the_report_says_why_not() {
             "no usable proxy URL",
         ),
         (by("http://proxy:port"), "URL cannot be used"),
-        (by(&proxy.url()).flag("--expect-status", "204"), "a trial never sends"),
+        (by(&proxy.url()).flag("--expect-status", "204"), "a trial does not send"),
     ] {
         call.report().worst().is("/status", "fail").has("route.other_not_tried").mentions(why);
     }

@@ -48,7 +48,7 @@ fn a_later_releases_codes_clients_and_fields_open() {
     result["weather"] = "fine".into();
     let show = |form| egress_probe(["show", "-", "-o", form]).stdin(later.to_string()).run().stdout;
     let text = show("text");
-    assert!(text.contains("   proxy.on_fire\n") && text.contains("no model of ruby"), "{text}");
+    assert!(text.contains("   proxy.on_fire\n") && text.contains("the client ruby"), "{text}");
     assert_eq!(show("json").parse::<Value>().unwrap(), later);
     let differences = diff(&saved("proxy-down"), &later, "text").stdout;
     assert!(differences.contains("proxy.refused → proxy.on_fire"), "{differences}");

@@ -45,7 +45,7 @@ fn each_kind_of_store_opens_as_it_does_for_java() {
         }
         let bytes = fs::read(&store).unwrap();
         let cut = folder.write("cut", &bytes[..bytes.len() - 40]);
-        listed(&folder, &cut, Some(PASSWORD)).fails("bundle.damaged").mentions("cut short");
+        listed(&folder, &cut, Some(PASSWORD)).fails("bundle.damaged").mentions("truncated");
     }
 }
 

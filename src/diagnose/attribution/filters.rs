@@ -1,8 +1,8 @@
 //! The block pages of web filters and firewalls, as rows of data. Users add rows in the config.
 //!
-//! Above each row stands its source. "OONI" gives the names of rows in `fingerprints_http.csv` of
-//! <https://github.com/ooni/blocking-fingerprints>, which OONI, Citizen Lab and Censored Planet
-//! compiled from measurements.
+//! Each row's source is in the comment above it. "OONI" gives the names of rows in
+//! `fingerprints_http.csv` of <https://github.com/ooni/blocking-fingerprints>, which OONI, Citizen
+//! Lab and Censored Planet compiled from measurements.
 
 use self::Sign::{
     Failed, Header, NoHeader, RedirectsTo, Status, Title, TitleStarts, WholeBody, Words,
@@ -61,7 +61,8 @@ const MARKS: &[Mark] = &[
     // OONI cl.prod_checkpoint_urlfilter_forward and _blockpage.
     ("Check Point", Denied, &[RedirectsTo("/UserCheck/PortalMain")]),
     ("Check Point", Denied, &[Title("Check Point UserCheck")]),
-    // https://github.com/cilium/proxy, cilium/l7policy.cc. Envoy times only what it relays.
+    // https://github.com/cilium/proxy, cilium/l7policy.cc. Envoy adds its timing header only to
+    // what it relays.
     (
         "Cilium",
         Denied,
@@ -80,7 +81,7 @@ const MARKS: &[Mark] = &[
     ("Cisco Umbrella", Denied, &[RedirectsTo("://malware.opendns.com")]),
     ("Cisco Umbrella", Denied, &[Failed, Words("https://block.opendns.com/?url=")]),
     ("Cisco Umbrella", Denied, &[Status(403), Header("server", "Cisco Umbrella")]),
-    // OONI ooni.au_0, whose title goes on with "URL Filtering".
+    // OONI ooni.au_0, whose title continues with "URL Filtering".
     ("Cisco WSA", Denied, &[TitleStarts("Notification: Policy: ")]),
     // OONI cl.prod_forcepoint_websense_forward and _blockpage_2.
     ("Forcepoint", Denied, &[RedirectsTo(":15871/cgi-bin/blockpage.cgi")]),
@@ -117,7 +118,7 @@ const MARKS: &[Mark] = &[
 pub fn refusal(facts: &Facts<'_>, response: &Response) -> Option<Refusal> {
     let mut own = facts.check.workload.block_pages.iter();
     if let Some(row) = own.find(|row| unlike(response, &row.answer).is_none()) {
-        let mark = format!("it fits {} in the config's block_pages", row.name);
+        let mark = format!("it matches {} in the config's block_pages", row.name);
         return Some(Refusal::by_filter(&row.name, Denied, mark));
     }
     // A healthy API's answer is not searched.
@@ -129,7 +130,11 @@ pub fn refusal(facts: &Facts<'_>, response: &Response) -> Option<Refusal> {
         .iter()
         .find(|(.., signs)| signs.iter().all(|sign| sign.is_in(response, &page, title)))?;
     let shown: Vec<_> = signs.iter().filter_map(|sign| sign.words()).collect();
-    Some(Refusal::by_filter(product, *reason, format!("{product}'s mark: {}", shown.join(", "))))
+    Some(Refusal::by_filter(
+        product,
+        *reason,
+        format!("it matches {product}'s block page: {}", shown.join(", ")),
+    ))
 }
 
 impl Sign {
@@ -157,7 +162,7 @@ impl Sign {
             Header(name, part) => format!("\"{part}\" in the {name} header"),
             RedirectsTo(part) => format!("a redirect with \"{part}\""),
             Title(text) | TitleStarts(text) => format!("the title \"{text}\""),
-            Words(text) | WholeBody(text) => format!("the words \"{text}\""),
+            Words(text) | WholeBody(text) => format!("the text \"{text}\""),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Whether something between the client and the origin ends the TLS session.
+//! Whether something between the client and the origin terminates TLS.
 
 use crate::diagnose::facts::Facts;
 use crate::model::Host;
@@ -71,7 +71,7 @@ const FORWARD_PROXIES: &[&str] = &[
     "cisco-wsa",
 ];
 
-/// Products whose stock CA bears their name, and signs only intercepted sessions.
+/// Products whose default CA has their name, and signs only intercepted sessions.
 const INTERCEPTORS: &[&str] = &["mitmproxy", "zscaler intermediate"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,7 +90,8 @@ pub fn assess(facts: &Facts<'_>) -> Interception {
         Interception::No
     } else if is_public_name(name) && !chain.is_incomplete() {
         Interception::Yes(format!(
-            "{name} is a public service, and its chain ends at no public root"
+            "{name} is a public service, but its certificate chain does not lead to a public root \
+             CA"
         ))
     } else if let Some(via) =
         facts.seen.response.as_ref().and_then(|response| proxys_via(facts, response))
@@ -104,7 +105,7 @@ pub fn assess(facts: &Facts<'_>) -> Interception {
         .any(|product| chain.issuer.to_ascii_lowercase().starts_with(product))
     {
         Interception::Yes(format!(
-            "its signer, {}, is the stock CA of an intercepting proxy",
+            "its issuer, {}, is the default CA of an intercepting proxy",
             chain.issuer
         ))
     } else {
@@ -132,7 +133,7 @@ pub fn same_machine(said: &str, host: &str) -> bool {
         || host.split('.').next().is_some_and(|short| said.eq_ignore_ascii_case(short))
 }
 
-/// The public domain that a host lies in.
+/// The public domain that a host belongs to.
 pub fn provider_domain(host: &Host) -> Option<&'static str> {
     PUBLIC_DOMAINS.iter().copied().find(|domain| host.is_within(domain))
 }

@@ -1,4 +1,4 @@
-//! Telling a proxy's answer from the origin's, by how proxies mark their own.
+//! Tells a proxy's own response from the origin's, by the headers and pages that proxies use.
 
 use super::filters;
 use super::interception::{Interception, proxys_via, same_machine};
@@ -7,7 +7,7 @@ use crate::diagnose::facts::Facts;
 use crate::diagnose::page::{contains, page, split_unquoted, title};
 use crate::model::observation::{Response, SocksReply};
 
-/// Proxies whose own answers always bear a mark.
+/// Proxies whose own responses can always be recognized.
 const MARKING_PROXIES: &[&str] = &["squid", "tinyproxy", "mitmproxy", "zscaler"];
 /// These add `Via` in front of an origin, so what they relay has passed every forward proxy.
 const CDNS: &[&str] = &["akamai", "cloudfront", "google", "varnish", "vegur"];
@@ -26,8 +26,8 @@ pub fn refusal(facts: &Facts<'_>, interception: &Interception) -> Option<Refusal
     }
     // Some filters give their page status 200, even in reply to CONNECT.
     let grant = facts.seen.connect_reply.as_ref().filter(|_| facts.seen.session().is_none());
-    let page_for_a_tunnel = grant.filter(|reply| !reply.body.trim_ascii().is_empty());
-    if let Some(refusal) = page_for_a_tunnel.and_then(|page| filters::refusal(facts, page)) {
+    let page_instead_of_tunnel = grant.filter(|reply| !reply.body.trim_ascii().is_empty());
+    if let Some(refusal) = page_instead_of_tunnel.and_then(|page| filters::refusal(facts, page)) {
         return Some(refusal);
     }
     // 400 is how any HTTP port answers a ClientHello, a proxy's too.
@@ -58,8 +58,8 @@ pub fn proxy_marks_its_own(facts: &Facts<'_>, response: &Response) -> bool {
             .is_some_and(|member| parameter(member, "received-status").is_some())
 }
 
-/// Whether the nearest hop that signed `Proxy-Status` made this answer itself.
-pub fn is_an_intermediarys(response: &Response) -> bool {
+/// Whether the nearest hop in `Proxy-Status` generated this response itself.
+pub fn is_from_intermediary(response: &Response) -> bool {
     members(response).last().is_some_and(|member| parameter(member, "error").is_some())
 }
 
@@ -74,7 +74,8 @@ fn forward_proxy(facts: &Facts<'_>, response: &Response) -> Option<Refusal> {
         })
 }
 
-/// Marks that an origin's own load balancer sets too. They count where no other hop can have.
+/// Marks that an origin's own load balancer sets too. They count only if no other hop can have set
+/// them.
 fn any_proxy(
     facts: &Facts<'_>,
     response: &Response,
@@ -82,27 +83,27 @@ fn any_proxy(
 ) -> Option<Refusal> {
     let proxy = facts.route.proxy().filter(|proxy| !proxy.scheme.is_socks());
     let is_plain = facts.check.target.scheme.is_plain_http();
-    let is_read_on_the_way =
+    let is_visible_to_proxy =
         (is_plain && proxy.is_some()) || matches!(interception, Interception::Yes(_));
     let was_relayed = proxys_via(facts, response).is_some();
     let nearest = members(response).last();
     let is_ours = nearest
         .zip(proxy)
         .is_some_and(|(member, proxy)| same_machine(member_name(member), &proxy.host.bare()));
-    if is_an_intermediarys(response) && (is_ours || (is_read_on_the_way && !was_relayed)) {
+    if is_from_intermediary(response) && (is_ours || (is_visible_to_proxy && !was_relayed)) {
         return proxy_status(response);
     }
     // A URL rewriter's redirect has no X-Squid-Error, and Squid may be set to strip it from errors.
     // It passes an origin's `Server` on.
     let is_squids = response.header("server").is_some_and(|server| server.starts_with("squid"));
     let is_error = response.status.as_u16() >= 400 && response.status != 401;
-    if is_squids && is_read_on_the_way && (response.location().is_some() || is_error) {
+    if is_squids && is_visible_to_proxy && (response.location().is_some() || is_error) {
         return Some(Refusal::new(
             by_status(response),
-            "Squid names itself only in its own answers",
+            "the Server header shows that Squid generated this response",
         ));
     }
-    if response.status == 511 && (is_plain || is_read_on_the_way || proxy.is_some()) {
+    if response.status == 511 && (is_plain || is_visible_to_proxy || proxy.is_some()) {
         return Some(Refusal::new(
             Reason::LoginPage,
             "only a network's own gateway sends this status",
@@ -113,13 +114,14 @@ fn any_proxy(
         .connect_reply
         .as_ref()
         .map_or(is_plain && proxy.is_some() && !was_relayed, is_envoy);
-    envoy(response).filter(|_| proxy_is_envoy && is_read_on_the_way)
+    envoy(response).filter(|_| proxy_is_envoy && is_visible_to_proxy)
 }
 
 fn squid(response: &Response) -> Option<Refusal> {
     let (name, mark) = match response.header("x-squid-error") {
         Some(value) => (value.split(' ').next()?.into(), format!("X-Squid-Error: {value}")),
-        None => squids_page(response).map(|name| (name.clone(), format!("Squid's page {name}")))?,
+        None => squids_page(response)
+            .map(|name| (name.clone(), format!("Squid's error page {name}")))?,
     };
     let reason = match name.as_str() {
         _ if response.status == 407 => Reason::Login,
@@ -146,7 +148,7 @@ fn squid(response: &Response) -> Option<Refusal> {
     ))
 }
 
-/// Each stock page has its name as the id of its body.
+/// Each default error page has its name as the id of its body.
 fn squids_page(response: &Response) -> Option<String> {
     let page = (response.status.as_u16() >= 400).then(|| page(response))?;
     let (_, id) = page.split_once("<body id=").filter(|_| contains(&page, "squid"))?;
@@ -171,7 +173,10 @@ fn by_server_header(response: &Response) -> Option<Refusal> {
         }
         (reason, _) => reason,
     };
-    Some(Refusal::new(reason, format!("{product} names itself only in its own answers")))
+    Some(Refusal::new(
+        reason,
+        format!("the Server header shows that {product} generated this response"),
+    ))
 }
 
 /// RFC 9209.
@@ -204,12 +209,12 @@ fn proxy_status(response: &Response) -> Option<Refusal> {
     Some(Refusal::new(reason, format!("Proxy-Status: {member}")))
 }
 
-/// Envoy names itself on every answer, and times only those that came from upstream.
+/// Envoy sets `Server` on every response, and its timing header only on those from upstream.
 fn envoy(response: &Response) -> Option<Refusal> {
     if !is_envoy(response) || response.header("x-envoy-upstream-service-time").is_some() {
         return None;
     }
-    // To a gRPC call it gives its words as the message, with HTTP status 200.
+    // For a gRPC call its error text is in grpc-message, with HTTP status 200.
     let words = match response.grpc_field("grpc-message") {
         Some(message) => message.replace("%20", " "),
         None if response.status.as_u16() >= 400 => page(response),
@@ -225,7 +230,7 @@ fn is_envoy(response: &Response) -> bool {
     response.header("server").is_some_and(|server| contains(server, "envoy"))
 }
 
-/// Whatever answers CONNECT is the proxy, or stands in its place.
+/// Whatever answers CONNECT is the proxy, or something at its address.
 fn unmarked_connect(facts: &Facts<'_>, reply: &Response) -> Option<Refusal> {
     let server = reply.header("server").unwrap_or_default();
     let is_web_server =
@@ -237,7 +242,7 @@ fn unmarked_connect(facts: &Facts<'_>, reply: &Response) -> Option<Refusal> {
     let reason = match (by_status(reply), reply.status.as_u16()) {
         (Reason::Login, 401) if is_web_server && !is_proxy => Reason::NotAProxy,
         (_, 400 | 404 | 405 | 501) if !is_proxy => Reason::NotAProxy,
-        // A web server sends its plain port's visitors on to HTTPS.
+        // A web server redirects from its plain port to HTTPS.
         (Reason::Denied, _) if next.is_some_and(|next| next.host == facts.check.target.host) => {
             Reason::NotAProxy
         }
@@ -263,7 +268,8 @@ fn by_status(response: &Response) -> Reason {
     }
 }
 
-/// The words of tinyproxy, mitmproxy and Envoy, and of the system errors that proxies pass on.
+/// The error texts of tinyproxy, mitmproxy and Envoy, and of the system errors that proxies pass
+/// on.
 fn by_wording(page: &str) -> Option<Reason> {
     let wordings: [(&[&str], Reason); 5] = [
         (&["rbac: access denied"], Reason::Denied),
@@ -312,11 +318,14 @@ fn socks(reply: SocksReply) -> Option<Refusal> {
         SocksReply::NoMethod => {
             return Some(Refusal::new(
                 Reason::Login,
-                "SOCKS5: it takes none of the ways to log in that were offered",
+                "SOCKS5: it accepts none of the offered authentication methods",
             ));
         }
         SocksReply::LoginRejected => {
-            return Some(Refusal::new(Reason::Login, "SOCKS5: the user name and password failed"));
+            return Some(Refusal::new(
+                Reason::Login,
+                "SOCKS5: the user name or password was rejected",
+            ));
         }
         SocksReply::Code(code) => code,
     };
@@ -329,12 +338,12 @@ fn socks(reply: SocksReply) -> Option<Refusal> {
         6 => (Reason::UpstreamUnreachable, "timed out"),
         7 => (Reason::Other, "CONNECT is not supported"),
         8 => (Reason::Other, "this kind of address is not supported"),
-        _ => (Reason::Other, "not in the standard"),
+        _ => (Reason::Other, "unknown code"),
     };
     Some(Refusal::new(reason, format!("SOCKS5 reply {code}: {meaning}")))
 }
 
-/// The hops of `Proxy-Status`, the nearest to the client last.
+/// The hops in `Proxy-Status`. The last is nearest to the client.
 fn members(response: &Response) -> impl Iterator<Item = &str> {
     response.values("proxy-status").flat_map(|list| split_unquoted(list, ','))
 }

@@ -12,10 +12,10 @@ use super::facts::Facts;
 pub struct Attribution {
     pub interception: Interception,
     pub refusal: Option<Refusal>,
-    /// The proxies that show are of a kind that marks its own pages, so none of them made it.
+    /// Every known proxy on the path marks its own error pages, so none of them generated this one.
     pub proxy_marks_its_own: bool,
-    /// The nearest hop that signed `Proxy-Status` made the answer itself.
-    pub is_an_intermediarys: bool,
+    /// The nearest hop in `Proxy-Status` generated the response itself.
+    pub is_from_intermediary: bool,
 }
 
 impl Attribution {
@@ -29,7 +29,7 @@ impl Attribution {
                 if facts.seen.session().is_some() =>
             {
                 Interception::Yes(format!(
-                    "a proxy's own answer came inside the TLS session ({})",
+                    "a proxy's own response came inside the TLS session ({})",
                     facts.quote_field(mark)
                 ))
             }
@@ -40,7 +40,7 @@ impl Attribution {
             interception,
             refusal,
             proxy_marks_its_own: response.is_some_and(|r| marks::proxy_marks_its_own(facts, r)),
-            is_an_intermediarys: response.is_some_and(marks::is_an_intermediarys),
+            is_from_intermediary: response.is_some_and(marks::is_from_intermediary),
         }
     }
 

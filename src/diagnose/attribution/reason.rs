@@ -1,4 +1,4 @@
-//! That a proxy refused, and why.
+//! A proxy's refusal, and its reason.
 
 /// An answer that is the proxy's own, and is not what was asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -6,7 +6,7 @@ pub struct Refusal {
     pub reason: Reason,
     /// What shows that it is the proxy's, and why it refused. It may quote the peer.
     pub mark: String,
-    /// The filter's name, where a row of marks gives it.
+    /// The filter's name, if a known block page matched.
     pub filter: Option<String>,
 }
 
@@ -20,7 +20,7 @@ pub enum Reason {
     UpstreamDns,
     UpstreamUnreachable,
     UpstreamTls,
-    /// It failed to get through to the origin, and does not say how.
+    /// It could not reach the origin, and does not say why.
     Upstream,
     NotAProxy,
     Other,

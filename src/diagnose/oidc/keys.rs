@@ -53,7 +53,7 @@ impl SigningKey {
             if block.starts_with("EC PARAMETERS") {
                 continue;
             }
-            // Other labels are no guide: ccoctl writes "RSA PUBLIC KEY" above another format.
+            // The other labels are unreliable: ccoctl writes "RSA PUBLIC KEY" above another format.
             let body: String =
                 block.split("-----").nth(1).unwrap_or_default().split_whitespace().collect();
             let key = BASE64_STANDARD.decode(body).ok().and_then(|der| Self::from_der(&der));
@@ -132,7 +132,7 @@ impl TokenKey {
     }
 }
 
-/// Base64 for URLs. Some tools pad it, which readers put up with.
+/// Base64 for URLs. Some tools pad it, which parsers accept.
 pub fn decode(text: &str) -> Option<Vec<u8>> {
     BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok()
 }

@@ -30,7 +30,7 @@ pub struct FetchedDocument<'a> {
     pub status: u16,
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
-    /// The body went on past the most that a probe reads.
+    /// The body is longer than the probe's limit.
     pub cut_off: bool,
 }
 
@@ -41,7 +41,7 @@ pub struct KeySet {
     keys: Vec<PublishedKey>,
 }
 
-/// Returns where the keys are, if the document tells.
+/// Returns where the keys are, if the document says so.
 pub fn discovery(issuer: &Issuer, answer: &FetchedDocument<'_>) -> (Option<Target>, Vec<Finding>) {
     let document = match answer.json("discovery document") {
         Ok(document) => document,
@@ -53,7 +53,7 @@ pub fn discovery(issuer: &Issuer, answer: &FetchedDocument<'_>) -> (Option<Targe
         findings.push(
             Finding::fail(
                 Code::OidcInvalid,
-                "The issuer is no https:// URL, so token services refuse it.",
+                "The issuer is not an https:// URL, so token services reject it.",
             )
             .evidence(format!("the issuer is {}", issuer.url))
             .fix("Serve the documents over HTTPS, and use that URL as the issuer."),
@@ -63,8 +63,8 @@ pub fn discovery(issuer: &Issuer, answer: &FetchedDocument<'_>) -> (Option<Targe
         Some(stated) if stated == issuer.url => {}
         Some(stated) => {
             findings.push(issuer_mismatch("discovery document", stated, &issuer.url).fix(
-                "Use one spelling everywhere: in the document's `issuer`, in the cluster's \
-                 serviceAccountIssuer, and in the cloud's identity provider.",
+                "Use exactly the same URL everywhere: in the document's `issuer`, in the \
+                 cluster's serviceAccountIssuer, and in the cloud's identity provider.",
             ))
         }
         None => findings.push(lacks("`issuer`")),
@@ -72,7 +72,7 @@ pub fn discovery(issuer: &Issuer, answer: &FetchedDocument<'_>) -> (Option<Targe
     let missing: Vec<_> = REQUIRED_LISTS.iter().filter(|key| !document[key].is_array()).collect();
     if !missing.is_empty() {
         let summary = format!(
-            "The discovery document lacks {}, which a token service may insist on.",
+            "The discovery document lacks {}, which a token service may require.",
             list(missing)
         );
         findings
@@ -113,20 +113,17 @@ pub fn key_set(
         findings.push(
             Finding::fail(
                 Code::OidcInvalid,
-                "The key set gives away a private key, so anyone can forge tokens.",
+                "The key set exposes a private key, so anyone can forge tokens.",
             )
             .evidence(format!("a key in {} has the parameter `d`", set.url))
-            .fix("Rotate the signing key now, and publish only the public half of the new one."),
+            .fix("Rotate the signing key now, and publish only the new public key."),
         );
     }
     if set.keys.is_empty() && !entries.is_empty() {
-        findings.push(
-            answer.invalid("The key set holds no well-formed RSA or EC key for signatures.".into()),
-        );
+        findings
+            .push(answer.invalid("The key set contains no valid RSA or EC signing key.".into()));
     } else if set.keys.is_empty() && signing.is_empty() {
-        findings.push(
-            set.lacks("The issuer publishes no key at all, so every token is refused.", None),
-        );
+        findings.push(set.lacks("The issuer publishes no keys, so every token is rejected.", None));
     }
     findings.extend(signing.iter().filter_map(|key| set.check(key)));
     (Some(set), findings)
@@ -147,15 +144,15 @@ impl KeySet {
         let own = format!("Kubernetes gives the signing key the kid {}", signing.id);
         if ids.is_empty() {
             let summary =
-                "The signing key is not among the issuer's keys, so its tokens are refused.";
+                "The signing key is not among the issuer's keys, so its tokens are rejected.";
             return Some(self.lacks(summary, Some(own)));
         }
-        let summary =
-            "The signing key is published under another kid than Kubernetes puts in tokens.";
+        let summary = "The signing key is published under a key ID (kid) that differs from the \
+                       one in Kubernetes tokens.";
         (!ids.contains(&Some(&signing.id))).then(|| {
             Finding::warn(Code::OidcKeyMissing, summary).evidence(own).evidence(self.listing()).fix(
-                "Token services look a key up by kid. Publish it under that one, or try a real \
-                 token with --token.",
+                "Token services look a key up by kid. Publish it under the kid that Kubernetes \
+                 uses, or try a real token with --token.",
             )
         })
     }
@@ -189,25 +186,26 @@ impl FetchedDocument<'_> {
             }
             200 => match serde_json::from_slice::<Value>(self.body) {
                 Ok(document) if document.is_object() => return Ok(document),
-                Ok(_) => self.invalid(format!("The {what} is no JSON object.")),
+                Ok(_) => self.invalid(format!("The {what} is not a JSON object.")),
                 Err(error) => {
                     self.invalid(format!("The {what} is not JSON.")).evidence(error.to_string())
                 }
             },
             401 | 403 => denied("public").fix(
                 "A token service reads it with no credentials. Allow anonymous reads of this \
-                 file, and check that it exists: a bucket also says 403 for a missing file.",
+                 file, and check that it exists: a bucket also returns 403 for a missing file.",
             ),
             404 | 410 => denied("published")
                 .fix("Check the issuer's URL, its path included, and upload the document there."),
             300..=399 => {
-                let summary = format!("A redirect stands in place of the {what}.");
+                let summary = format!("The server returns a redirect instead of the {what}.");
                 self.fail(Code::OidcInvalid, summary).evidence_from(self.location()).fix(
-                    "OpenID Connect asks for status 200 at this very URL. Serve the document here, \
-                     or use the final address, such as the bucket's own region, as the issuer.",
+                    "OpenID Connect requires status 200 at exactly this URL. Serve the document \
+                     here, or use the final URL, such as the bucket's regional endpoint, as the \
+                     issuer.",
                 )
             }
-            _ => self.invalid(format!("The server answers with an error in place of the {what}.")),
+            _ => self.invalid(format!("The server returns an error instead of the {what}.")),
         };
         Err(finding.into())
     }
@@ -234,15 +232,15 @@ impl FetchedDocument<'_> {
 
     fn location(&self) -> Option<String> {
         let next = self.url.join(self.headers.get(header::LOCATION)?.to_str().ok()?).ok()?;
-        Some(format!("it leads to {}", excerpt(&next.to_string())))
+        Some(format!("it redirects to {}", excerpt(&next.to_string())))
     }
 }
 
 fn issuer_mismatch(what: &str, stated: &str, expected: &str) -> Finding {
     let how = if stated.trim_end_matches('/') == expected.trim_end_matches('/') {
-        ", if only by a slash at the end"
+        ": they differ only by a trailing slash"
     } else if stated.eq_ignore_ascii_case(expected) {
-        ", if only in letter case"
+        ": they differ only in letter case"
     } else {
         ""
     };
@@ -340,7 +338,7 @@ mod tests {
         }
         assert_eq!(
             discovered(302, "")[0].evidence[1],
-            "it leads to https://id.example/login?token=***"
+            "it redirects to https://id.example/login?token=***"
         );
     }
 

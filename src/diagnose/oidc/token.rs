@@ -9,10 +9,10 @@ use crate::model::identity::Issuer;
 use crate::model::text::{excerpt, list};
 use crate::model::{Code, Finding, Severity};
 
-/// A token is used within moments of its making, on a host whose clock may lag a little.
+/// A token may be used just after it is issued, on a host whose clock is slightly behind.
 const LEEWAY: SignedDuration = SignedDuration::from_secs(60);
 const PROJECT_ONE: &str =
-    "Give the file that a projected volume's serviceAccountToken source writes.";
+    "Use the file that a projected volume's serviceAccountToken source writes.";
 
 /// Has no `Debug`, since the token can be put together from its parts.
 pub struct Token {
@@ -25,11 +25,10 @@ pub struct Token {
 impl Token {
     /// `content` is the file's text, or why there is none.
     pub fn read(content: Result<&str, String>) -> Result<Self, Box<Finding>> {
-        let not_a_token =
-            || "the file does not hold three parts in base64 with dots between them".into();
+        let not_a_token = || "the file is not a JWT (three base64 parts separated by dots)".into();
         content.and_then(|text| Self::parse(text.trim()).ok_or_else(not_a_token)).map_err(|why| {
             let finding =
-                Finding::fail(Code::OidcTokenInvalid, "The token file holds no readable token.");
+                Finding::fail(Code::OidcTokenInvalid, "The token file contains no readable token.");
             finding.evidence(why).fix(PROJECT_ONE).into()
         })
     }
@@ -97,7 +96,7 @@ impl Token {
                     "The token's audience was not compared.",
                 )
                 .evidence(evidence)
-                .fix("Give --audience with what the cloud's identity provider expects."),
+                .fix("Set --audience to the value that the cloud's identity provider expects."),
             ),
         }
     }
@@ -114,13 +113,13 @@ impl Token {
             (Some(end), _) if end <= now => Some(invalid(
                 "has expired",
                 format!("it expired at {end}, and {clock}"),
-                "The kubelet renews the file in place. Read it there each time: a copy, or a \
-                 mount by subPath, goes stale.",
+                "The kubelet renews the file in place. Read it from the volume each time: a copy \
+                 or a subPath mount is not renewed.",
             )),
             (_, Some(start)) if start.duration_since(now) > LEEWAY => Some(invalid(
                 "is not valid yet",
                 format!("it is valid from {start}, and {clock}"),
-                "Set the clocks of this host and of the control plane right.",
+                "Synchronize the clocks of this host and of the control plane.",
             )),
             _ => None,
         }
@@ -147,7 +146,7 @@ impl Token {
         let fix = "Get a fresh token. If that fails too, the published key is not the cluster's: \
                    compare it with\n  kubectl get --raw /openid/v1/jwks";
         (!verified).then(|| {
-            invalid("has a signature that the issuer's keys do not confirm", named, fix)
+            invalid("has a signature that does not verify with the issuer's keys", named, fix)
                 .evidence(set.listing())
         })
     }
@@ -169,7 +168,7 @@ mod tests {
 
     const NOW: i64 = 1_800_000_000;
 
-    /// A healthy token, but for `changes` to its header and claims.
+    /// A valid token, except for `changes` to its header and claims.
     fn token(signer: &Signer, changes: &Value) -> String {
         let mut header = json!({"alg": signer.jwk()["alg"], "kid": signer.jwk()["kid"]});
         let mut claims =

@@ -7,7 +7,7 @@ use crate::model::Secret;
 use crate::model::image::is_digest;
 use crate::model::observation::Response;
 
-/// How a registry wants a client to log in.
+/// How a registry asks a client to authenticate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Challenge {
     Basic,
@@ -21,7 +21,7 @@ pub struct ImageManifest {
     schema_version: u8,
     pub manifests: Option<Vec<Descriptor>>,
     layers: Option<Vec<Descriptor>>,
-    /// The layers in Docker's first format.
+    /// The layers in Docker's schema 1.
     fs_layers: Option<Vec<Descriptor>>,
     config: Option<Descriptor>,
 }
@@ -34,7 +34,7 @@ pub struct Descriptor {
     pub digest: String,
     pub size: Option<u64>,
     platform: Option<ImagePlatform>,
-    /// Where a layer is kept that the registry does not have.
+    /// The location of a layer that is stored outside the registry.
     urls: Option<Vec<String>>,
 }
 
@@ -111,7 +111,7 @@ impl ImageManifest {
 }
 
 impl Descriptor {
-    /// Such as `linux/amd64`. An entry without one is for any.
+    /// Such as `linux/amd64`. An entry without one is for any platform.
     pub fn platform(&self) -> Option<String> {
         self.platform.as_ref().map(|platform| format!("{}/{}", platform.os, platform.architecture))
     }

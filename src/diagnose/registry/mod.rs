@@ -18,7 +18,7 @@ use crate::model::{Code, Finding, Secret};
 /// The requests of a pull, in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PullStep {
-    /// `GET /v2/`, which shows how to log in.
+    /// `GET /v2/`, which shows how to authenticate.
     Ping,
     Token,
     Manifest,
@@ -52,7 +52,7 @@ pub struct PullAnswer<'a> {
 /// Where the answer to a request for a manifest leads.
 #[derive(Debug)]
 pub enum AfterManifest {
-    /// A registry may ask for a login only now.
+    /// A registry may ask for credentials only at this step.
     LogIn(Challenge),
     /// It is an index, and this is the digest of the manifest to take.
     Manifest(String),
@@ -71,7 +71,7 @@ impl PullAnswer<'_> {
 
     pub fn token(&self) -> Judged<Secret> {
         self.succeeded()?;
-        documents::token(&self.response.body).ok_or_else(|| self.is_not("it holds no token"))
+        documents::token(&self.response.body).ok_or_else(|| self.is_not("it contains no token"))
     }
 
     /// `reference` is the tag or digest that was asked for.
@@ -91,8 +91,8 @@ impl PullAnswer<'_> {
             return Err(super::inputs::cannot_run(&why).into());
         }
         let manifest =
-            ImageManifest::read(body).ok_or_else(|| self.is_not("it is no image manifest"))?;
-        // The digest of Docker's first format leaves out the signatures.
+            ImageManifest::read(body).ok_or_else(|| self.is_not("it is not an image manifest"))?;
+        // The digest of Docker's schema 1 leaves out the signatures.
         if !manifest.is_first_format() && differs(reference, body) {
             return Err(self.is_not("its content does not have the digest that was asked for"));
         }
@@ -108,7 +108,7 @@ impl PullAnswer<'_> {
         }
     }
 
-    /// A page in the layer's place has another size.
+    /// An error page that replaces the layer has a different size.
     pub fn layer(&self, layer: &Descriptor) -> Judged<()> {
         self.succeeded()?;
         let response = self.response;
@@ -148,8 +148,8 @@ impl PullAnswer<'_> {
                 format!("The request for {what} is redirected to {host}, which refuses it."),
             )
             .fix(
-                "A pull sends no credentials there. Check for a filter on the way, and for a \
-                 policy of the storage or its private endpoint that refuses this network.",
+                "A pull sends no credentials there. Check whether a filter on the path, the \
+                 storage's access policy or its private endpoint blocks this network.",
             ),
             (401 | 403, _) => self.denied(),
             (404, PullStep::Manifest) => Finding::fail(
@@ -158,7 +158,7 @@ impl PullAnswer<'_> {
             )
             .fix(
                 "Check the repository and the tag or digest. On a mirror, check that this image \
-                 was copied. Some registries also answer so where the login may not see it.",
+                 was copied. Some registries also return 404 if the account has no access to it.",
             ),
             (404, PullStep::Layer) => Finding::fail(
                 Code::RegistryNotFound,
@@ -167,10 +167,10 @@ impl PullAnswer<'_> {
             .fix("Push or mirror the image again, and check the registry's storage."),
             (status, _) => Finding::fail(
                 Code::HttpUnexpectedStatus,
-                format!("{host} answers the request for {what} with status {status}."),
+                format!("{host} returns status {status} to the request for {what}."),
             )
             .fix(match status {
-                500.. => "Check the service, its storage, and any load balancer before it.",
+                500.. => "Check the service, its storage, and any load balancer in front of it.",
                 _ => "Check that the host and port are those of a container registry.",
             }),
         };
@@ -185,22 +185,27 @@ impl PullAnswer<'_> {
                  /var/lib/kubelet/config.json. If the image is public, check its name.",
             ),
             PullLogin::NoEntry(registry) => (
-                format!("the pull secret has no login for {registry}"),
-                "Add a login for this registry to the pull secret, with the port if the image's \
-                 name has one. Credential helpers are not run.",
+                format!("the pull secret has no credentials for {registry}"),
+                "Add credentials for this registry to the pull secret, with the port if the \
+                 image's name has one. Credential helpers are not run.",
             ),
             PullLogin::NotAskedFor => (
-                "the pull secret was not sent, since no Basic or Bearer login was asked for".into(),
-                "Check whether the registry, or a filter on the way, refuses this network.",
+                "the pull secret was not sent, since the registry did not ask for Basic or Bearer \
+                 authentication"
+                    .into(),
+                "Check whether the registry, or a filter on the path, blocks this network.",
             ),
             PullLogin::Withheld => (
                 "the pull secret was not sent, since the token service's URL is http://".into(),
-                "Have the registry name an https:// URL as its realm.",
+                "Configure the registry with an https:// URL as its token realm.",
             ),
             PullLogin::Sent(entry) => (
-                format!("the pull secret's login for {} was used", self.facts.quote_field(entry)),
-                "Check that the login is current, that it may pull from this repository, and the \
-                 repository's name.",
+                format!(
+                    "the pull secret's credentials for {} were used",
+                    self.facts.quote_field(entry)
+                ),
+                "Check the repository's name, and that the credentials are current and may pull \
+                 from it.",
             ),
         };
         let summary = format!("{} refuses the pull of {}.", self.facts.host(), self.image);
@@ -212,10 +217,10 @@ impl PullAnswer<'_> {
         let limits = limits.filter_map(|name| {
             Some(format!("{name}: {}", self.facts.quote_field(self.response.header(name)?)))
         });
-        let summary = format!("{} refuses for now: too many requests.", self.facts.host());
+        let summary = format!("{} is rate-limiting pulls: too many requests.", self.facts.host());
         Finding::fail(Code::RegistryRateLimited, summary).evidence_from(limits).fix(
-            "Wait, log in with an account that has a higher limit, or pull from a mirror. Hosts \
-             behind one NAT or proxy may share a limit, and this probe counts against it.",
+            "Wait, use an account that has a higher limit, or pull from a mirror. Hosts behind \
+             one NAT or proxy may share a limit, and this probe counts against it.",
         )
     }
 
@@ -223,14 +228,18 @@ impl PullAnswer<'_> {
         let offered = list(index.iter().filter_map(Descriptor::platform));
         Finding::fail(Code::RegistryNotFound, format!("{} has no image for {wanted}.", self.image))
             .evidence(format!("its index lists: {}", self.facts.quote_field(&offered)))
-            .fix("Build or mirror the image for it. If the nodes have another one, set --arch.")
+            .fix(
+                "Build or mirror the image for that platform. If the nodes have another \
+                 architecture, set --arch.",
+            )
     }
 
     fn is_not(&self, why: &str) -> Box<Finding> {
         let (host, what) = (self.facts.host(), self.step.asks_for());
-        let summary = format!("The answer from {host} is not {what} that was asked for.");
+        let summary = format!("The response from {host} is not {what} that was asked for.");
         self.with_evidence(Finding::fail(Code::HttpUnexpectedBody, summary).evidence(why).fix(
-            "Check whether a proxy or filter answers in its place, or changes what it passes on.",
+            "Check whether a proxy or filter responds instead of the registry, or modifies the \
+             response.",
         ))
     }
 
@@ -257,9 +266,12 @@ impl PullStep {
 
 /// `host` is the registry.
 pub fn unusable_realm(host: &str) -> Finding {
-    Finding::fail(Code::HttpMalformed, format!("{host} asks for a token, and names no source."))
-        .evidence("the realm in its WWW-Authenticate header is no http:// or https:// URL")
-        .fix("Correct the token service's URL in the registry's config.")
+    Finding::fail(
+        Code::HttpMalformed,
+        format!("{host} requires a token, but gives no valid URL to get it from."),
+    )
+    .evidence("the realm in its WWW-Authenticate header is not an http:// or https:// URL")
+    .fix("Correct the token service's URL in the registry's config.")
 }
 
 /// Whether `reference` is a SHA-256 digest, and not that of the content.

@@ -12,7 +12,7 @@ use crate::model::{Client, ClientChoice, Code, Finding, Severity, Target, Verdic
 use crate::route::{Routing, Rule, grpc, proxy_url};
 
 pub fn ambiguous(routing: &Routing, target: &Target, choice: ClientChoice) -> Option<Finding> {
-    let others = dissenters(routing);
+    let others = routed_differently(routing);
     let other = &routing.by_client[*others.first()?];
     let kind = ProxyVariable::for_target(target);
     let is_unset = |rule: &Rule| matches!(rule, Rule::NoProxySet { .. });
@@ -22,13 +22,14 @@ pub fn ambiguous(routing: &Routing, target: &Target, choice: ClientChoice) -> Op
         format!("Give {} and {} the same URL, with its port.", kind.upper(), kind.lower())
     } else {
         format!(
-            "If it should go direct, add this entry to NO_PROXY and no_proxy, as every client \
-             reads it alike. If not, remove the entry that matches.\n  {}",
+            "If it should go direct, add this entry to NO_PROXY and no_proxy, in a form that \
+             every client understands. If not, remove the entry that matches.\n  \
+             {}",
             entry_for(target)
         )
     };
     let summary = format!(
-        "{} would reach {} by another route than {}.",
+        "{} would reach {} by a different route than {}.",
         list(&others),
         target.host,
         routing.client
@@ -53,8 +54,8 @@ pub fn case_conflict(routing: &Routing, target: &Target, workload: &Workload) ->
     for kind in in_force.into_iter().flatten() {
         let both = [kind.upper(), kind.lower()].map(|name| setting::named(settings, name));
         let [Some(upper), Some(lower)] = both else { continue };
-        // Most clients take an empty variable for an unset one.
-        if !(upper.is_set() && lower.is_set()) && dissenters(routing).is_empty() {
+        // Most clients treat an empty variable as unset.
+        if !(upper.is_set() && lower.is_set()) && routed_differently(routing).is_empty() {
             continue;
         }
         let lines = match kind {
@@ -81,8 +82,8 @@ pub fn grpc_go(routing: &Routing, target: &Target, choice: ClientChoice) -> Opti
     }
     let severity = if choice.client == client { Severity::Warn } else { Severity::Info };
     let summary = format!(
-        "grpc-go cannot use a proxy by {}://, so a Go gRPC client may fail where this probe and \
-         net/http pass.",
+        "grpc-go cannot use a proxy with the scheme {}://, so a Go gRPC client may fail where \
+         this probe and net/http pass.",
         proxy.scheme
     );
     let mut finding = Finding::new(Code::RouteGrpcDiffers, severity, summary)
@@ -102,10 +103,11 @@ pub fn grpc_core(routing: &Routing, target: &Target, workload: &Workload) -> Opt
     }
     let severity =
         if uses(routing.client, GrpcLibrary::Core) { Severity::Warn } else { Severity::Info };
-    let summary = "gRPC for Python, C++, Ruby and PHP would take another route than this probe.";
+    let summary =
+        "gRPC for Python, C++, Ruby and PHP would take a different route than this probe.";
     let fix = match routing.chosen().via() {
-        Via::Proxy => "For those, set https_proxy in lower case to an http:// URL, and keep the \
-                       host's endings out of no_proxy."
+        Via::Proxy => "For those, set https_proxy in lower case to an http:// URL, and remove any \
+                       no_proxy entry that is a suffix of the host's name."
             .into(),
         Via::Direct => {
             format!("For those, add to no_proxy in lower case:\n  {}", entry_for(target))
@@ -122,10 +124,10 @@ fn uses(client: Client, library: GrpcLibrary) -> bool {
 }
 
 /// The clients that have a route, and not the chosen client's.
-fn dissenters(routing: &Routing) -> Vec<Client> {
+fn routed_differently(routing: &Routing) -> Vec<Client> {
     let Some(taken) = routing.route() else { return Vec::new() };
     let differs = |route: &Route| hop(route) != hop(taken);
-    // A client with settings of its own is not expected to go the way of the others.
+    // A client with settings of its own is not expected to take the same route as the others.
     let clients = Client::ALWAYS_JUDGED.into_iter().filter(|_| routing.client.is_always_judged());
     clients.filter(|client| routing.by_client[*client].route.as_ref().is_ok_and(differs)).collect()
 }
@@ -136,7 +138,7 @@ fn hop(route: &Route) -> Option<(ProxyScheme, String)> {
 
 fn list_differences(upper: &Setting, lower: &Setting) -> Vec<String> {
     let entries = |list: &Setting| -> BTreeSet<String> {
-        // A URL that was pasted in may have a login.
+        // A URL that was pasted in may contain credentials.
         let hosts = no_proxy::entries(list.text()).filter_map(|entry| entry.rsplit('@').next());
         hosts.map(str::to_lowercase).collect()
     };

@@ -17,8 +17,8 @@ use crate::route::{Routing, Rule, is_metadata_service, lint};
 
 /// How many of a list's mistakes are quoted.
 const MAX_MISTAKES: usize = 10;
-const RANGES_AND_NAMES: &str = "clients apply a range only to an address that is written in the \
-                                URL, and never resolve a name to compare it";
+const RANGES_AND_NAMES: &str =
+    "clients match an IP range only against an IP address in the URL, not against a resolved name";
 
 pub fn findings(routing: &Routing, target: &Target, workload: &Workload) -> Vec<Finding> {
     [
@@ -42,7 +42,8 @@ pub fn findings(routing: &Routing, target: &Target, workload: &Workload) -> Vec<
 pub fn other_route_works(routing: &Routing, target: &Target) -> Finding {
     let (chosen, host) = (routing.chosen(), &target.host);
     if chosen.via() == Via::Proxy {
-        let summary = format!("{host} fails through the proxy, and works direct.");
+        let summary =
+            format!("{host} fails through the proxy, but works with a direct connection.");
         let range = chosen.no_proxy.as_ref().and_then(|l| lint::range_beside_name(l.text(), host));
         return Finding::fail(Code::RouteBypassNeeded, summary)
             .evidence(way(routing, routing.client))
@@ -53,11 +54,14 @@ pub fn other_route_works(routing: &Routing, target: &Target) -> Finding {
             .per_host(());
     }
     let unused = routing.other_proxy();
-    Finding::fail(Code::RouteProxyNeeded, format!("{host} fails direct, and works by the proxy."))
-        .evidence(way(routing, routing.client))
-        .evidence_from(unused.and_then(|(name, r)| Some(format!("{name} is {}", r.proxy()?))))
-        .fix(send_by_proxy(routing, target))
-        .per_host(&chosen.rule)
+    Finding::fail(
+        Code::RouteProxyNeeded,
+        format!("{host} fails with a direct connection, but works through the proxy."),
+    )
+    .evidence(way(routing, routing.client))
+    .evidence_from(unused.and_then(|(name, r)| Some(format!("{name} is {}", r.proxy()?))))
+    .fix(send_by_proxy(routing, target))
+    .per_host(&chosen.rule)
 }
 
 /// For a direct connection that has failed. `None` unless a proxy is set that the client does not
@@ -82,8 +86,13 @@ pub fn ignores_proxy(routing: &Routing, target: &Target) -> Option<Finding> {
 fn unexpected(routing: &Routing, target: &Target, workload: &Workload) -> Option<Finding> {
     let expected = workload.expect_route.filter(|via| *via != routing.chosen().via())?;
     let (summary, fix) = match expected {
-        Via::Proxy => ("goes direct, and the proxy was expected", send_by_proxy(routing, target)),
-        Via::Direct => ("goes by proxy, and was expected to go direct", add_entry(routing, target)),
+        Via::Proxy => (
+            "goes direct, but was expected to go through the proxy",
+            send_by_proxy(routing, target),
+        ),
+        Via::Direct => {
+            ("goes through the proxy, but was expected to go direct", add_entry(routing, target))
+        }
     };
     let finding = Finding::fail(Code::RouteUnexpected, format!("{} {summary}.", target.host))
         .evidence(way(routing, routing.client))
@@ -102,8 +111,8 @@ fn metadata_proxied(routing: &Routing, target: &Target, workload: &Workload) -> 
         false => workload.choice.about_others(),
     };
     let summary = format!(
-        "{} would ask the proxy for the cloud's metadata service. The proxy cannot reach this \
-         machine's, and may answer with its own identity.",
+        "{} would send requests for the cloud's metadata service to the proxy. The proxy cannot \
+         reach this machine's metadata service, and may return its own identity instead.",
         list(&clients)
     );
     let finding = Finding::new(Code::RouteMetadataProxied, severity, summary)
@@ -111,7 +120,7 @@ fn metadata_proxied(routing: &Routing, target: &Target, workload: &Workload) -> 
     Some(finding.fix(add_entry(routing, target)).per_host(clients))
 }
 
-/// A warning where the target goes by proxy although a mistaken entry seems to name it.
+/// A warning where the target goes through the proxy although a mistaken entry seems to name it.
 fn mistaken_entries(routing: &Routing, target: &Target) -> Option<Finding> {
     let chosen = routing.chosen();
     let list = chosen.no_proxy.as_ref()?;
@@ -124,8 +133,11 @@ fn mistaken_entries(routing: &Routing, target: &Target) -> Option<Finding> {
     let (mut mistakes, others): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|mistake| mistake.seems_to_cover(&target.host));
     let (severity, summary) = match !mistakes.is_empty() && chosen.via() == Via::Proxy {
-        true => (Severity::Warn, format!("seems to exempt {}, and does not", target.host)),
-        false => (Severity::Info, "has entries that cannot do what they seem to".into()),
+        true => (
+            Severity::Warn,
+            format!("has an entry that seems meant for {}, but does not match it", target.host),
+        ),
+        false => (Severity::Info, "has entries that do not work as written".into()),
     };
     mistakes.extend(others);
     mistakes.truncate(MAX_MISTAKES);
@@ -135,10 +147,11 @@ fn mistaken_entries(routing: &Routing, target: &Target) -> Option<Finding> {
         _ if is_property => {
             let meant = Vec::from_iter(meant.into_iter().filter_map(lint::as_property_entry));
             let example = if meant.is_empty() { "*.DOMAIN|10.*".into() } else { meant.join("|") };
-            format!("In their place, write hosts with | between them:\n  {example}")
+            format!("Replace them with hosts separated by |:\n  {example}")
         }
-        true => "Write names, .domains, addresses and ranges, with commas between them.".into(),
-        false => format!("In their place, write:\n  {}", meant.join(",")),
+        true => "Use a comma-separated list of host names, .domains, IP addresses and CIDR ranges."
+            .into(),
+        false => format!("Replace them with:\n  {}", meant.join(",")),
     };
     let finding =
         Finding::new(Code::RouteNoProxyIneffective, severity, format!("{} {summary}.", list.name));
@@ -156,8 +169,10 @@ fn range_for_a_name(routing: &Routing, target: &Target) -> Option<Finding> {
         }
         None => return None,
     };
-    let summary =
-        format!("{host} goes by proxy, even if its address is in a range of {}.", list.name);
+    let summary = format!(
+        "{host} goes through the proxy, even if its address is in a range of {}.",
+        list.name
+    );
     let finding = Finding::new(Code::RouteNoProxyIneffective, severity, summary)
         .evidence(format!("{} has {range}, but {RANGES_AND_NAMES}", list.name));
     Some(finding.fix(add_entry(routing, target)).per_host(range))
@@ -178,7 +193,7 @@ fn send_by_proxy(routing: &Routing, target: &Target) -> Remedy {
             host: target.host.clone(),
         },
         Rule::Loopback => Remedy::Advice(format!(
-            "{} takes no proxy from the environment for loopback. Probe the service by another \
+            "{} ignores the proxy variables for loopback addresses. Probe the service by another \
              name or address, or name the proxy with --proxy.",
             routing.client
         )),

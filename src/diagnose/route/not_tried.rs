@@ -10,8 +10,8 @@ pub fn other_route_not_tried(routing: &Routing, target: &Target, findings: &[Fin
     let is_about_login =
         |code| matches!(code, Code::ProxyAuthRejected | Code::ProxyAuthUnsupported);
     let is_about_input = |code: Code| code == Code::ProbeCannotRun || code.group() == "file";
-    let direct = "To probe it direct, run this again with --proxy ''.";
-    let by_proxy = "To probe it by proxy, run this again with --proxy URL --no-proxy ''.";
+    let direct = "To probe it directly, run this again with --proxy ''.";
+    let by_proxy = "To probe it through a proxy, run this again with --proxy URL --no-proxy ''.";
     let (why, fix) = match (routing.route(), routing.other_route()) {
         (None, _) => ("the proxy's URL cannot be used, so nothing was sent", direct),
         (Some(_), None) if is_this_machines(&target.host) => (
@@ -25,11 +25,12 @@ pub fn other_route_not_tried(routing: &Routing, target: &Target, findings: &[Fin
         ),
         (Some(_), Some(other)) => {
             let why = if failures().any(is_about_login) {
-                "nothing is repeated after the proxy has refused the credentials"
+                "nothing is repeated after the proxy has rejected the credentials"
             } else if failures().any(is_about_input) {
                 "the probe itself could not run"
             } else if failures().all(|code| code.group() == "http") {
-                "the failure is in the answer to your request, and a trial never sends that"
+                "the failure is in the response to your request, and a trial does not send that \
+                 request"
             } else {
                 "no time was left for it, or the proxy's password could not be used"
             };

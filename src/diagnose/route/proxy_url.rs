@@ -1,5 +1,5 @@
-//! A proxy URL that does not parse as meant. No word here quotes the login, or says which of its
-//! characters is at fault.
+//! A proxy URL that does not parse as intended. No message here quotes the credentials, or says
+//! which of its characters is at fault.
 
 use crate::client::profile::ProxyStyle;
 use crate::model::text::list;
@@ -22,18 +22,21 @@ pub fn invalid(routing: &Routing, choice: ClientChoice) -> Option<Finding> {
     let (summary, fix) = match client.profile().route.style {
         ProxyStyle::Properties if !setting.given && flaw != ProxyUrlFlaw::Socks4 => (
             format!("{} and its port are not a plain host and a port number.", setting.name),
-            "Give the host alone, with no scheme, port or login:\n  \
+            "Give the host alone, with no scheme, port or credentials:\n  \
              -Dhttps.proxyHost=HOST -Dhttps.proxyPort=PORT",
         ),
         _ => (format!("The proxy URL in {} {problem}.", setting.name), fix),
     };
     let silent = verdicts.with(Verdict::Fail).filter(|c| c.profile().proxy_url.ignores_errors);
     let silent = silent.map(|client| {
-        format!("{client} reports no such error: it goes direct, or dials a part of the URL")
+        format!(
+            "{client} reports no such error: it goes direct, or connects to a wrong part of the \
+             URL"
+        )
     });
     let mut finding = Finding::by_client(Code::ProxyUrlInvalid, verdicts, choice, summary)
         .evidence(match outline(setting) {
-            Some(outline) => format!("it is meant as {outline}"),
+            Some(outline) => format!("the intended URL seems to be {outline}"),
             None => "the value is not shown, since any part of it may be a password".into(),
         })
         .evidence_from((!refusers.is_empty()).then(|| format!("{refusers} cannot use it")))
@@ -53,7 +56,10 @@ pub fn script(routing: &Routing) -> Option<Finding> {
     let summary =
         format!("{} names an auto-configuration (PAC) script, not a proxy.", setting.name);
     let finding = Finding::warn(Code::ProxyUrlInvalid, summary)
-        .evidence(format!("clients run no script, and take {} for the proxy", proxy.authority()))
+        .evidence(format!(
+            "clients do not run the script; they use {} as the proxy",
+            proxy.authority()
+        ))
         .fix("Download the script, and use the host and port that follow the word PROXY in it.");
     Some(finding)
 }
@@ -73,28 +79,29 @@ fn describe(flaw: ProxyUrlFlaw) -> (&'static str, &'static str) {
         ),
         ProxyUrlFlaw::Unescaped => (
             "has a user name or password that is not percent-encoded",
-            "In the user name and the password, write each character but letters, digits and -._~ \
-             as % and its hex code: %40 for @, %2F for /, %23 for #, %25 for %, %5C for \\. This \
-             asks for the text and prints it so:\n  python3 -c 'import getpass, urllib.parse as \
-             u; print(u.quote(getpass.getpass(), \"\"))'",
+            "In the user name and the password, percent-encode every character except letters, \
+             digits and -._~: %40 for @, %2F for /, %23 for #, %25 for %, %5C for \\. This \
+             command asks for the text and prints it encoded:\n  \
+             python3 -c 'import getpass, urllib.parse as u; print(u.quote(getpass.getpass(), \
+             \"\"))'",
         ),
         ProxyUrlFlaw::NotLatin1 => (
             "has a user name or password that cannot be read as UTF-8 and sent as Latin-1",
-            "Use a password of ASCII characters. Clients send other characters in different bytes.",
+            "Use a password of ASCII characters. Clients encode other characters differently.",
         ),
         ProxyUrlFlaw::UnknownScheme => (
-            "has a scheme that is none of http, https, socks5 and socks5h",
+            "has a scheme other than http, https, socks5 or socks5h",
             "Start it with http://, which is what most proxies speak, also for HTTPS targets.",
         ),
         ProxyUrlFlaw::Socks4 => (
-            "asks for SOCKS 4, which curl speaks, and Go and this probe do not",
+            "asks for SOCKS 4, which curl supports, but Go and this probe do not",
             "Start it with socks5h://, if the proxy speaks SOCKS 5.",
         ),
         ProxyUrlFlaw::SchemeNeeded => {
             ("has no scheme, which some clients need", "Start it with http://.")
         }
         ProxyUrlFlaw::NotSpoken => (
-            "has a scheme that this client does not speak to a proxy",
+            "has a scheme that this client does not support for a proxy",
             "Use the proxy's plain HTTP port, with http://.",
         ),
         ProxyUrlFlaw::Path => ("has a path after its host", FORM),

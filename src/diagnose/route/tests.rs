@@ -43,7 +43,7 @@ fn ordinary_settings_have_no_finding() {
 fn an_unescaped_password_fails_and_is_not_quoted() {
     let findings = found(&["HTTPS_PROXY=http://jo:Xq@Zv/Wk#Yj@proxy.test:3128"], "a.test");
     assert_eq!(codes(&findings), [(Code::ProxyUrlInvalid, Severity::Fail)]);
-    assert_eq!(findings[0].evidence[0], "it is meant as http://***@proxy.test:3128");
+    assert_eq!(findings[0].evidence[0], "the intended URL seems to be http://***@proxy.test:3128");
     let text = format!("{findings:?}").to_lowercase();
     assert!(["xq", "zv", "wk", "yj"].iter().all(|part| !text.contains(part)), "{text}");
 }
@@ -74,7 +74,7 @@ fn a_pac_script_is_not_a_proxy() {
 }
 
 #[test]
-fn the_unexpected_route_fails_with_the_way_back() {
+fn the_unexpected_route_fails_with_its_fix() {
     for (lines, expected, fix) in [
         (&[][..], Via::Proxy, "Set HTTPS_PROXY and https_proxy in the workload's own"),
         (&[PROXY, "NO_PROXY=.test"], Via::Proxy, "Remove `.test` from NO_PROXY"),
@@ -106,7 +106,7 @@ fn the_metadata_service_by_proxy_warns() {
 }
 
 #[test]
-fn clients_that_part_ways_warn_until_one_is_named() {
+fn clients_with_different_routes_warn_until_one_is_named() {
     for (lines, target, fix) in [
         (&[PROXY, "NO_PROXY=*.b.test"][..], "a.b.test", "\n  a.b.test"),
         (&["HTTP_PROXY=http://p.test:1"], "http://a.test", "Set both HTTP_PROXY and http_proxy"),

@@ -17,7 +17,7 @@ pub fn way(routing: &Routing, client: Client) -> String {
 pub fn goes(route: &Route) -> String {
     match route {
         Route::Direct => "goes direct".into(),
-        Route::Proxy(proxy) => format!("goes by {proxy}"),
+        Route::Proxy(proxy) => format!("goes through {proxy}"),
     }
 }
 

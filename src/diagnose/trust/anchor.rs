@@ -8,11 +8,11 @@ use crate::model::{Client, Code, Finding, Remedy, Severity, Verdict};
 use crate::pki::bundle::BundleForm;
 use crate::pki::trust::Origin;
 
-/// What firewalls call the CA with which they pass on an origin that they distrust.
+/// Firewalls' names for the CA that they sign with when they do not trust the origin.
 const UNTRUST_NAMES: [&str; 4] =
     ["forwarduntrust", "fortinetuntrusted", "fortinetcauntrusted", "nottrustedby"];
 
-/// `None` where the bundle's own finding tells the story.
+/// `None` where the bundle's own finding explains it.
 pub(super) fn finding(case: &ChainContext<'_>, defect: &Defect, gap: &Gap) -> Option<Finding> {
     let by_client =
         |code, summary: String| Finding::by_client(code, defect.verdicts, case.choice, summary);
@@ -29,20 +29,20 @@ pub(super) fn finding(case: &ChainContext<'_>, defect: &Defect, gap: &Gap) -> Op
                 by_client(Code::CertSelfSigned, summary)
                 .evidence(identified(&defect.cert))
                 .fix(
-                    "Have a trusted CA issue the certificate. If it is meant to be self-signed, \
-                     get it from its owner.",
+                    "Get a certificate from a trusted CA. If it is meant to be self-signed, get a \
+                     copy from its owner.",
                 )
                 .fix(add_it(case, defect, true))
             }
             Gap::Rotated { held, wanted_key_id } => {
                 let summary = format!(
-                    "The trusted roots have \"{}\", but with another key than the one that signed \
-                 this chain.",
+                    "The trusted roots include \"{}\", but a different key signed this certificate \
+                 chain.",
                     held.name
                 );
                 by_client(Code::TrustCaRotated, summary)
                     .evidence(format!(
-                        "the trusted {}, and dates from {:.0}",
+                        "the trusted {}, and is valid from {:.0}",
                         identified(held),
                         held.not_before
                     ))
@@ -64,11 +64,13 @@ pub(super) fn finding(case: &ChainContext<'_>, defect: &Defect, gap: &Gap) -> Op
                 unknown_root(case, defect, issuer, None, None)
             }
             Gap::IntermediateMissing { issuer, url } => {
-                let summary =
-                    format!("The chain lacks \"{issuer}\", which issued \"{}\".", defect.cert.name);
+                let summary = format!(
+                    "The certificate chain lacks \"{issuer}\", which issued \"{}\".",
+                    defect.cert.name
+                );
                 let published = url.iter().map(|url| {
                     format!(
-                        "the issuer is published at {url}; browsers fetch it from there, and these \
+                        "the issuer is published at {url}; browsers fetch it from there, but these \
                      clients do not"
                     )
                 });
@@ -77,7 +79,7 @@ pub(super) fn finding(case: &ChainContext<'_>, defect: &Defect, gap: &Gap) -> Op
                 .evidence_from(published)
                 .fix(format!(
                     "Put \"{issuer}\" after the certificate in the server's certificate file. If \
-                     it is a root after all, get it from its owner and add it to the trust bundle."
+                     it is a root CA, get it from its owner and add it to the CA bundle instead."
                 ))
             }
             Gap::UnknownRoot { name, sha256, key_id } => {
@@ -95,7 +97,7 @@ fn unknown_root(
     key_id: Option<&str>,
 ) -> Finding {
     let whose = match (case.intercepted, case.chain.public) {
-        (Some(true), _) => "the proxy's owners",
+        (Some(true), _) => "the proxy's owner",
         (_, true) => "the system's ca-certificates package",
         _ => "its owner",
     };
@@ -110,13 +112,15 @@ fn unknown_root(
         (_, true) => (
             Code::TrustUnknownAuthority,
             format!(
-                "The chain leads to the public root \"{name}\", which is not among the trusted \
-                 roots."
+                "The certificate chain leads to the public root \"{name}\", which is not among \
+                 the trusted roots."
             ),
         ),
         _ => (
             Code::TrustUnknownAuthority,
-            format!("The chain leads to \"{name}\", which is not among the trusted roots."),
+            format!(
+                "The certificate chain leads to \"{name}\", which is not among the trusted roots."
+            ),
         ),
     };
     let (identity, check) = match (sha256, key_id) {
@@ -136,8 +140,8 @@ fn unknown_root(
         .fix(add_it(case, defect, sha256.is_some()));
     if sha256.is_none() && defect.cert.place == CertRole::Leaf {
         finding = finding.fix(
-            "If that CA is an intermediate under a root that is trusted, have it sent with the \
-             certificate instead.",
+            "If that CA is an intermediate under a trusted root, configure the server or proxy to \
+             send it instead.",
         );
     }
     finding
@@ -149,7 +153,7 @@ fn depends_on_install(case: &ChainContext<'_>, defect: &Defect) -> Finding {
     let severity = if is_chosen { Severity::Warn } else { Severity::Info };
     let summary = format!(
         "{unsure} trusts \"{}\" only if requests is the distribution's package: the one from pip \
-         has public roots alone.",
+         trusts only public roots.",
         defect.cert.name
     );
     let system = case.trust.stores[unsure].reserve.as_ref().map_or("FILE", |more| &more.label);
@@ -157,32 +161,32 @@ fn depends_on_install(case: &ChainContext<'_>, defect: &Defect) -> Finding {
         verdicts: defect.verdicts,
         ..Finding::new(Code::TrustUnknownAuthority, severity, summary)
     }
-    .evidence(format!("it is in {system}, and is no public root"))
+    .evidence(format!("it is in {system}, and is not a public root"))
     .fix(format!("Set this for Python workloads:\n  REQUESTS_CA_BUNDLE={system}"))
 }
 
 fn is_untrust_ca(case: &ChainContext<'_>) -> bool {
     let letters = case.chain.issuer.chars().filter(char::is_ascii_alphabetic);
     let name = letters.collect::<String>().to_ascii_lowercase();
-    let is_a_firewalls = UNTRUST_NAMES.iter().any(|known| name.contains(known));
+    let is_firewall_ca = UNTRUST_NAMES.iter().any(|known| name.contains(known));
     case.host.is_some()
         && !case.chain.public
-        && (is_a_firewalls || case.intercepted == Some(true) && name.contains("untrust"))
+        && (is_firewall_ca || case.intercepted == Some(true) && name.contains("untrust"))
 }
 
 fn untrust_ca(case: &ChainContext<'_>, defect: &Defect) -> Finding {
     let issuer = &case.chain.issuer;
     let summary = "A proxy or firewall intercepts TLS, and signals that it does not trust the \
-                   origin's certificate.";
+                   server's certificate.";
     Finding::by_client(Code::ProxyUpstreamTls, defect.verdicts, case.choice, summary)
         .evidence(format!(
-            "the certificate is signed by \"{issuer}\", a name for the CA that marks a distrusted \
-             origin"
+            "the certificate is signed by \"{issuer}\", a name that firewalls give to the CA for \
+             servers that they do not trust"
         ))
         .fix(format!(
-            "Do not add \"{issuer}\" to any bundle: it vouches for whatever the firewall rejects. \
-             Ask the firewall's owners why it distrusts the origin. They can trust the origin's \
-             CA there, or exempt the host from interception."
+            "Do not add \"{issuer}\" to any CA bundle: clients would then trust every server that \
+             the firewall rejects. Ask the firewall's owner why it does not trust the server. \
+             They can add the server's CA there, or exempt the host from interception."
         ))
 }
 

@@ -15,8 +15,8 @@ use crate::pki::trust::{BundleSource, Origin};
 /// How many damaged places one finding lists.
 const MOST_PLACES: usize = 10;
 
-/// What is wrong with the files that the clients take their roots from. It fails a client only
-/// where it costs that client the chain, or all of its roots.
+/// What is wrong with the files that the clients take their roots from. It fails a client only if
+/// that client then cannot verify the chain, or has no roots at all.
 pub fn of_roots(trust: &Trust, chain: Option<&Chain>, choice: ClientChoice) -> Vec<Finding> {
     let mut sources: Vec<&Arc<BundleSource>> = Vec::new();
     for source in trust.judged().map(|client| &trust.stores[client].main) {
@@ -28,20 +28,21 @@ pub fn of_roots(trust: &Trust, chain: Option<&Chain>, choice: ClientChoice) -> V
         trust.public_roots.iter().filter(|public| !sources.iter().any(|s| Arc::ptr_eq(s, public)));
     let mut findings: Vec<_> = unused_public.filter_map(|public| absent(public)).collect();
     let extra_ca = trust.stores[choice.client].extra_ca.as_deref();
-    findings.extend(extra_ca.and_then(|extra_ca| soundness(extra_ca, choice)));
+    findings.extend(extra_ca.and_then(|extra_ca| damage_finding(extra_ca, choice)));
     let main = &trust.stores[choice.client].main;
-    let in_its_place = match main.origin {
-        Origin::Runtime => format!("{} loads {main} in its place, in silence", choice.client),
-        _ => "The system's roots stand in for it".into(),
+    let fallback = match main.origin {
+        Origin::Runtime => format!("{} silently loads {main} instead", choice.client),
+        _ => "The system's trusted roots are used instead".into(),
     };
     findings.extend(trust.passed_over.as_deref().and_then(absent).map(|finding| Finding {
-        summary: format!("{} {in_its_place}.", finding.summary),
+        summary: format!("{} {fallback}.", finding.summary),
         severity: Severity::Warn,
         verdicts: PerClient::PASS,
         ..finding
     }));
     findings.extend((main.origin == Origin::StandIn).then(|| {
-        let consequence = "The public roots stand in, but a workload here would trust no one.";
+        let consequence = "The probe uses the public roots instead, but a workload here would \
+                           trust no certificate.";
         Finding {
             severity: Severity::Warn,
             verdicts: PerClient::all(Verdict::Pass),
@@ -52,8 +53,8 @@ pub fn of_roots(trust: &Trust, chain: Option<&Chain>, choice: ClientChoice) -> V
     findings
 }
 
-/// With no chain to say which certificates matter, any loss fails the client that suffers it.
-pub(super) fn soundness(source: &BundleSource, choice: ClientChoice) -> Option<Finding> {
+/// With no chain to say which certificates matter, a client fails if it ignores any of them.
+pub(super) fn damage_finding(source: &BundleSource, choice: ClientChoice) -> Option<Finding> {
     let Some(bundle) = source.bundle().filter(|_| !source.is_empty()) else {
         return absent(source);
     };
@@ -71,7 +72,7 @@ pub(super) fn soundness(source: &BundleSource, choice: ClientChoice) -> Option<F
     })
 }
 
-/// The places that cost one of the judged clients a certificate.
+/// The places where one of the judged clients ignores a certificate.
 pub(super) fn judged_damage(bundle: &Bundle, choice: ClientChoice) -> Vec<&Damage> {
     bundle.damage.iter().filter(|damage| choice.judged().any(|it| damage.lost_by[it])).collect()
 }
@@ -86,24 +87,22 @@ pub(super) fn absent(source: &BundleSource) -> Option<Finding> {
         }
     };
     let holds = match (bundle.bytes, &bundle.other_blocks[..]) {
-        _ if bundle.form == BundleForm::KeyStore => "it is a key store without one".into(),
+        _ if bundle.form == BundleForm::KeyStore => "it is a key store with no certificate".into(),
         (0, _) => "it has 0 bytes".into(),
         (bytes, []) => {
             format!("it has {}, and no certificate in any known encoding", count(bytes, "byte"))
         }
-        (_, labels) => format!("it holds only blocks labelled {}", list(labels)),
+        (_, labels) => format!("it contains only PEM blocks labelled {}", list(labels)),
     };
     source.is_empty().then(|| {
-        Finding::fail(Code::BundleEmpty, format!("The bundle {source} holds no certificate."))
+        Finding::fail(Code::BundleEmpty, format!("The CA bundle {source} contains no certificate."))
             .evidence(holds)
             .fix(match bundle.form {
                 BundleForm::KeyStore => key_store::import(source),
-                _ => {
-                    "Fill it with the CAs' certificates in PEM form. On OpenShift, a ConfigMap is \
-                 filled only while it has this label:\n  \
-                 config.openshift.io/inject-trusted-cabundle: \"true\""
-                        .into()
-                }
+                _ => "Fill it with the CAs' certificates in PEM form. On OpenShift, a ConfigMap \
+                    is filled only while it has this label:\n  \
+                    config.openshift.io/inject-trusted-cabundle: \"true\""
+                    .into(),
             })
     })
 }
@@ -129,7 +128,7 @@ fn damaged(
         format!("{} {verb} the whole file, because of the block at line {line}", list(clients))
     }));
     let summary =
-        format!("the bundle {source} is damaged: {}", describe(first, bundle.form, choice));
+        format!("the CA bundle {source} is damaged: {}", describe(first, bundle.form, choice));
     let finding = Finding::warn(Code::BundleDamaged, sentence(&summary));
     let loads = grouped(choice.judged().map(|client| (client, bundle.loaded_by(client))));
     let loads: Vec<_> = loads.iter().map(|(all, by)| format!("{all} by {}", list(by))).collect();
@@ -158,7 +157,7 @@ fn of_source(
     let costs = |damage: &Damage, client| match gap(client) {
         Some(Gap::Lost { line }) => *line == damage.line,
         Some(Gap::NoRoots) => damage.lost_by[client],
-        // What cannot be identified may be the very CA that is wanted.
+        // What cannot be identified may be the CA that the chain needs.
         Some(_) => {
             damage.lost_by[client]
                 && damage.subject().is_none()
@@ -186,13 +185,13 @@ fn of_source(
     });
     places.sort_by_key(|damage| (!costs(damage, choice.client), !is_costly(damage)));
     let finding = absent(source).or_else(|| damaged(source, source.bundle()?, &places, choice))?;
-    let concerns_us = uses[choice.client]
+    let affects_chosen = uses[choice.client]
         && (places.is_empty() || places.iter().any(|d| d.lost_by[choice.client]));
     let finding = match verdicts[choice.client] {
         // The probe cannot open it, and the client may.
         _ if finding.code == Code::ProbeCannotRun => finding,
         Verdict::Fail => Finding { severity: Severity::Fail, verdicts, ..finding },
-        _ if concerns_us => Finding { severity: Severity::Warn, verdicts, ..finding },
+        _ if affects_chosen => Finding { severity: Severity::Warn, verdicts, ..finding },
         _ => Finding { verdicts, ..finding }.about_others(choice),
     };
     let needs =
@@ -205,8 +204,8 @@ fn no_system_roots(consequence: &str) -> Finding {
     let summary = format!("The file system has no trusted roots. {consequence}");
     Finding::fail(Code::BundleMissing, summary)
         .evidence(
-            "no bundle is at any of the usual paths, and /etc/ssl/certs and /etc/pki/tls/certs \
-             hold no certificate",
+            "there is no CA bundle at any of the usual paths, and /etc/ssl/certs and \
+             /etc/pki/tls/certs contain no certificate",
         )
         .fix(
             "Install the package ca-certificates in the image, or mount a bundle at \
@@ -217,7 +216,7 @@ fn no_system_roots(consequence: &str) -> Finding {
 
 fn unreadable(source: &BundleSource, error: &std::io::Error) -> Finding {
     if source.origin == Origin::System && error.kind() == ErrorKind::NotFound {
-        return no_system_roots("The workload can verify no certificate.");
+        return no_system_roots("The workload cannot verify any certificate.");
     }
     let path = source.path.as_deref().map(quoted).unwrap_or_default();
     let (state, fix) = match error.kind() {
@@ -236,7 +235,7 @@ fn unreadable(source: &BundleSource, error: &std::io::Error) -> Finding {
             ),
         ),
         ErrorKind::PermissionDenied => (
-            "may not be read by this user",
+            "is not readable by this user",
             format!(
                 "Let the workload's user read the file and enter every folder above it:\n  namei \
                  -l {path}"
@@ -244,7 +243,7 @@ fn unreadable(source: &BundleSource, error: &std::io::Error) -> Finding {
         ),
         _ => ("cannot be read", format!("Check that this is the right file:\n  ls -lL {path}")),
     };
-    Finding::fail(Code::BundleMissing, format!("The bundle {source} {state}."))
+    Finding::fail(Code::BundleMissing, format!("The CA bundle {source} {state}."))
         .evidence(format!("reading {path}: {error}"))
         .fix(fix)
 }
@@ -255,7 +254,7 @@ pub(super) fn describe(damage: &Damage, form: BundleForm, choice: ClientChoice) 
     let unit = if form == BundleForm::KeyStore { "entry" } else { "line" };
     let file = damage.file.as_ref().map(|file| format!(" of {file}")).unwrap_or_default();
     format!(
-        "at {unit} {}{file}, {what} {}, so it is lost to {losers}",
+        "at {unit} {}{file}, {what} {}, so it is ignored by {losers}",
         damage.line,
         flaw(&damage.flaw)
     )
@@ -266,7 +265,7 @@ fn flaw(flaw: &DamageKind) -> String {
         DamageKind::Der => "is in binary DER, not PEM",
         DamageKind::Pkcs7 => "is inside a PKCS#7 container",
         DamageKind::Utf16 => "is saved as UTF-16",
-        DamageKind::Base64Twice => "is encoded in base64 a second time",
+        DamageKind::Base64Twice => "is base64-encoded twice",
         DamageKind::NoMarkers => "is base64 with no BEGIN line",
         DamageKind::ByteOrderMark => "has a byte-order mark (BOM) before its BEGIN line",
         DamageKind::Indented => "is indented",
@@ -286,7 +285,9 @@ fn flaw(flaw: &DamageKind) -> String {
         DamageKind::Truncated => "is truncated",
         DamageKind::Corrupt => "is corrupt",
         DamageKind::Unparsable(CertFault::Invalid(what)) => what,
-        DamageKind::Unparsable(_) => "has a negative serial number, which Go refuses from 1.23 on",
+        DamageKind::Unparsable(_) => {
+            "has a negative serial number, which Go 1.23 and later rejects"
+        }
     }
     .into()
 }
@@ -298,23 +299,25 @@ fn repair(source: &BundleSource, places: &[&Damage]) -> String {
     }
     let mut steps = Vec::new();
     if has(|flaw| matches!(flaw, DamageKind::Truncated | DamageKind::Corrupt)) {
-        steps.push("Copy what is truncated or corrupt from its source again.".into());
+        steps.push("Copy each truncated or corrupt certificate from its source again.".into());
     }
     if has(|flaw| matches!(flaw, DamageKind::Unparsable(_))) {
-        steps.push("Have what cannot be parsed issued again by its owner.".into());
+        steps.push("Ask the owner of each certificate that cannot be parsed to reissue it.".into());
     }
     let has_whole = source.bundle().is_some_and(|bundle| !bundle.entries.is_empty());
     if has_whole && has(|flaw| !matches!(flaw, DamageKind::Unparsable(_))) {
         steps.push(match (&source.origin, &source.path) {
             (Origin::Inline { label, .. }, _) => format!(
-                "Write {label} as a literal block, with each line of the PEM indented alike:\n  \
-                 {label}: |\n    -----BEGIN CERTIFICATE-----"
+                "Write {label} as a literal block, with each line of the PEM indented equally:\n  \
+                 {label}: |\n    \
+                 -----BEGIN CERTIFICATE-----"
             ),
             (_, path) => {
                 let path = path.as_deref().map(quoted).unwrap_or_default();
                 format!(
-                    "This writes every whole certificate to a clean file, to put in the bundle's \
-                     place:\n  egress-probe bundle {path} --save-repaired repaired.pem"
+                    "Write the complete certificates to a clean file, then replace the bundle \
+                     with it:\n  \
+                     egress-probe bundle {path} --save-repaired repaired.pem"
                 )
             }
         });

@@ -41,20 +41,22 @@ fn finding(case: &ChainContext<'_>, defect: &Defect) -> Option<Finding> {
     };
     let [refusing, accepting] = [Verdict::Fail, Verdict::Pass].map(|it| case.clients(defect, it));
     let split = (!refusing.is_empty() && !accepting.is_empty())
-        .then(|| format!("refused by {refusing}, not by {accepting}"));
+        .then(|| format!("rejected by {refusing}, but not by {accepting}"));
     Some(finding.evidence_from(split))
 }
 
 fn validity(case: &ChainContext<'_>, defect: &Defect) -> Finding {
     let (cert, now) = (&defect.cert, case.now);
     let renew = match cert.place {
-        CertRole::Leaf => format!("{}.{}", reissue(case, cert, "a later end date"), mimicry(case)),
+        CertRole::Leaf => {
+            format!("{}.{}", reissue(case, cert, "a later expiry date"), copied_by_proxy_hint(case))
+        }
         CertRole::Sent => format!(
-            "Have the server or proxy send a renewed \"{}\", from that CA's owner.",
+            "Get a renewed \"{}\" from that CA's owner, and install it on the server or proxy.",
             cert.name
         ),
         CertRole::Trusted => format!(
-            "Get the successor of \"{}\" from its owner and put it in the trust bundle.",
+            "Get the replacement for \"{}\" from its owner, and add it to the CA bundle.",
             cert.name
         ),
     };
@@ -96,7 +98,7 @@ fn names(case: &ChainContext<'_>, defect: &Defect) -> Finding {
                 .fix(format!(
                     "{}.{}",
                     reissue(case, cert, &format!("{host} as a SAN")),
-                    mimicry(case)
+                    copied_by_proxy_hint(case)
                 ))
         }
         CertFault::IpAsDnsName => refused(
@@ -106,15 +108,18 @@ fn names(case: &ChainContext<'_>, defect: &Defect) -> Finding {
             &format!("has {host} as a DNS name, not as an IP address"),
         )
         .evidence(sans)
-        .fix(format!("{}:\n  subjectAltName = IP:{host}", reissue(case, cert, "an address entry"))),
+        .fix(format!(
+            "{}:\n  subjectAltName = IP:{host}",
+            reissue(case, cert, "an IP address SAN")
+        )),
         fault => {
             let near = if let CertFault::NameMismatch(near) = fault { near.clone() } else { None };
             let fix = format!(
-                "Connect by a name that the certificate has. If {host} is right, check that it \
-                 leads to the right server. If it does: {}.",
+                "Connect with a name that is in the certificate. If {host} is correct, check that \
+                 it resolves to the right server. If it does: {}.",
                 reissue(case, cert, "that name as a SAN")
             );
-            refused(case, defect, Code::CertNameMismatch, &format!("is not for {host}"))
+            refused(case, defect, Code::CertNameMismatch, &format!("is not valid for {host}"))
                 .evidence(sans)
                 .evidence_from(near)
                 .fix(fix)
@@ -140,30 +145,32 @@ fn content(case: &ChainContext<'_>, defect: &Defect) -> Option<Finding> {
         ),
         CertFault::PathTooLong { allowed, found } => (
             Code::TrustPathTooLong,
-            format!("allows {} below it, and the path has {found}", count(*allowed, "CA")),
+            format!("allows {} below it, but the chain has {found}", count(*allowed, "CA")),
             format!(
-                "Have the lower CA signed by one that may sign CAs. Or: {}",
+                "Get the lower CA signed by a CA that is allowed to sign other CAs. Or: {}",
                 with("a longer path length")
             ),
         ),
         CertFault::WrongUsage(why) => (
             Code::CertWrongUsage,
-            format!("is not for TLS servers: {why}"),
+            format!("is not valid for TLS servers: {why}"),
             with("extendedKeyUsage = serverAuth and a key usage that allows signing"),
         ),
         CertFault::WeakSignature(hash) => (
             Code::CertWeakSignature,
-            format!("is signed with {hash}, which OpenSSL 3 and Go from 1.18 on refuse"),
+            format!(
+                "is signed with {hash}, which is rejected by OpenSSL 3, and by Go 1.18 and later"
+            ),
             with("a SHA-256 signature"),
         ),
         CertFault::WeakKey { bits } => (
             Code::CertWeakKey,
-            format!("has an RSA key of {bits} bits, where security level 2 needs 2048"),
+            format!("has an RSA key of {bits} bits, but OpenSSL's security level 2 requires 2048"),
             with("a new key: RSA of 2048 bits or more, or ECDSA P-256"),
         ),
         CertFault::NegativeSerial => (
             Code::CertNegativeSerial,
-            "has a negative serial number, which Go refuses from 1.23 on".into(),
+            "has a negative serial number, which Go 1.23 and later rejects".into(),
             format!(
                 "{} Until then a Go workload can run with:\n  GODEBUG=x509negativeserial=1",
                 with("a positive serial number")
@@ -171,7 +178,7 @@ fn content(case: &ChainContext<'_>, defect: &Defect) -> Option<Finding> {
         ),
         CertFault::NotStrict(what) => (
             Code::CertNotStrict,
-            format!("{what}, which Python refuses from 3.13 on"),
+            format!("{what}, which Python 3.13 and later rejects"),
             with("the extensions that RFC 5280 requires"),
         ),
         CertFault::Invalid(what) => (
@@ -179,7 +186,7 @@ fn content(case: &ChainContext<'_>, defect: &Defect) -> Option<Finding> {
             what.clone(),
             format!(
                 "Check that the right chain is installed. If it is: {}",
-                with("that put right")
+                with("this defect corrected")
             ),
         ),
         CertFault::Unchecked(what) => (
@@ -188,7 +195,7 @@ fn content(case: &ChainContext<'_>, defect: &Defect) -> Option<Finding> {
                 "{what}, so the verdict of {} is unknown",
                 case.clients(defect, Verdict::Unknown)
             ),
-            "The limit is this probe's. Try the real client.".into(),
+            "This is a limitation of the probe. Test with the real client.".into(),
         ),
         _ => return None,
     };
@@ -200,21 +207,21 @@ fn refused(case: &ChainContext<'_>, defect: &Defect, code: Code, what: &str) -> 
     Finding::by_client(code, defect.verdicts, case.choice, summary)
 }
 
-/// Says who can issue the certificate again.
+/// Says who can reissue the certificate.
 fn reissue(case: &ChainContext<'_>, cert: &CertSummary, change: &str) -> String {
     match (cert.place, case.intercepted) {
         (CertRole::Leaf, Some(true)) => {
-            format!("Ask the proxy's owners for certificates with {change}")
+            format!("Ask the proxy's owner for certificates with {change}")
         }
-        (CertRole::Leaf, _) => format!("Have the certificate issued again with {change}"),
-        _ => format!("Ask the owner of \"{}\" to issue it again with {change}", cert.name),
+        (CertRole::Leaf, _) => format!("Reissue the certificate with {change}"),
+        _ => format!("Ask the owner of \"{}\" to reissue it with {change}", cert.name),
     }
 }
 
-fn mimicry(case: &ChainContext<'_>) -> &'static str {
+fn copied_by_proxy_hint(case: &ChainContext<'_>) -> &'static str {
     match case.intercepted {
         Some(true) => {
-            " A proxy often copies this from the origin's certificate, so check that too."
+            " A proxy often copies this from the server's certificate, so check that too."
         }
         _ => "",
     }

@@ -22,12 +22,12 @@ pub fn not_read(what: &str, path: &Path, error: &io::Error) -> Finding {
     let path = quoted(path);
     let (code, state, fix) = match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => {
-            (Code::FileMissing, "does not exist", "Check the path, and where its links lead")
+            (Code::FileMissing, "does not exist", "Check the path, and the targets of its symlinks")
         }
         ErrorKind::PermissionDenied => (
             Code::FileUnreadable,
-            "may not be read by the user that runs this check",
-            "Run the check as a user that may read it. This shows each folder's mode",
+            "is not readable by the user that runs this check",
+            "Run the check as a user that can read it. This shows each folder's mode",
         ),
         _ => (Code::FileInvalid, "cannot be read", "Check that this is the right file"),
     };
@@ -42,7 +42,7 @@ pub fn no_certificate(path: &Path, content: &Bundle) -> Finding {
         (None, []) => {
             format!("it has {}, which are neither PEM nor DER", count(content.bytes, "byte"))
         }
-        (None, labels) => format!("it holds only blocks labelled {}", list(labels)),
+        (None, labels) => format!("it contains only PEM blocks labelled {}", list(labels)),
     };
     Finding::fail(
         Code::FileInvalid,
@@ -50,12 +50,12 @@ pub fn no_certificate(path: &Path, content: &Bundle) -> Finding {
     )
     .evidence(holds)
     .fix(
-        "Check that this is the certificate, not its key or its request. If it is, copy it from \
-         its source again.",
+        "Check that this is the certificate, not its key or its signing request (CSR). If it is, \
+         copy it from its source again.",
     )
 }
 
-/// A certificate that the probe can make out and a client would not.
+/// A certificate that the probe can recover, but a client would not load.
 pub fn mangled(path: &Path, content: &Bundle, choice: ClientChoice) -> Option<Finding> {
     use crate::pki::bundle::DamageKind;
     let places: Vec<_> = judged_damage(content, choice)
@@ -75,13 +75,13 @@ pub fn mangled(path: &Path, content: &Bundle, choice: ClientChoice) -> Option<Fi
         )
         .evidence_from(places.iter().take(10).map(|damage| describe(damage, content.form, choice)))
         .fix(format!(
-            "This writes its whole certificates, and no key, to a clean file:\n  egress-probe \
-             bundle {path} --save-repaired repaired.pem"
+            "Write its complete certificates, without any key, to a clean file:\n  \
+             egress-probe bundle {path} --save-repaired repaired.pem"
         ))
     })
 }
 
-/// Drops what only a check against roots could mean.
+/// Drops the defects that matter only in a check against roots.
 pub fn without_roots(mut chain: Chain) -> Chain {
     chain.defects.retain(|defect| {
         !matches!(defect.fault, CertFault::Unanchored(_) | CertFault::NotStrict(_))
@@ -165,8 +165,8 @@ pub fn missing_sans(
     .evidence(defect::sans(&leaf.report().sans))
     .evidence_from(near_misses)
     .fix(format!(
-        "Have it issued again with {names} beside the SANs that it has. Give the new files the \
-         owner and mode of the old ones."
+        "Reissue it with {names} in addition to its current SANs. Give the new files the owner \
+         and mode of the old ones."
     ));
     Some(finding)
 }
@@ -182,7 +182,7 @@ pub fn of_key(path: &Path, bytes: &[u8], certs: &[Cert<'_>]) -> Option<Finding> 
         Err(key::Unreadable::Absent) => {
             let finding = Finding::fail(
                 Code::FileInvalid,
-                format!("{path} holds no private key that can be read."),
+                format!("{path} contains no private key that can be read."),
             );
             return Some(
                 finding
@@ -194,11 +194,11 @@ pub fn of_key(path: &Path, bytes: &[u8], certs: &[Cert<'_>]) -> Option<Finding> 
             let why = if reason == key::Unreadable::Encrypted {
                 "it is encrypted, and Go's servers cannot load such a key"
             } else {
-                "the probe lacks its algorithm"
+                "the probe does not support its algorithm"
             };
             let finding = Finding::warn(
                 Code::FileInvalid,
-                format!("Whether the key {path} matches the certificate is unknown."),
+                format!("The probe cannot tell whether the key {path} matches the certificate."),
             );
             return Some(finding.evidence(why).fix(compare));
         }
@@ -222,13 +222,13 @@ pub fn of_key(path: &Path, bytes: &[u8], certs: &[Cert<'_>]) -> Option<Finding> 
         None => Some(
             finding
                 .evidence(format!(
-                    "its public half is not the one in the certificate with the SHA-256 \
+                    "its public key is not the one in the certificate with the SHA-256 \
                      fingerprint {}",
                     leaf.fingerprint()
                 ))
                 .fix(format!(
-                    "Install the key that the certificate was issued for, or have one issued for \
-                     this key. {compare}"
+                    "Install the key that the certificate was issued for, or get a certificate \
+                     for this key. {compare}"
                 )),
         ),
     }
@@ -241,13 +241,15 @@ pub fn of_access(what: &str, path: &Path, user: &str, access: &Access) -> Option
         Access::Granted => return None,
         Access::NoSuchUser(reason) => Finding::fail(
             Code::FileUnreadable,
-            format!("Whether {user} may read {path} cannot be worked out."),
+            format!("The probe cannot tell whether {user} can read {path}."),
         )
         .evidence(reason.clone())
-        .fix("Check the name, or give the numbers that the service runs with, as in 1001:1001."),
+        .fix(
+            "Check the name, or give the UID and GID that the service runs with, as in 1001:1001.",
+        ),
         Access::Unknown(reason) => Finding::fail(
             Code::FileUnreadable,
-            format!("Whether {user} may read {path} cannot be worked out."),
+            format!("The probe cannot tell whether {user} can read {path}."),
         )
         .evidence(reason.clone())
         .fix("Run the check as root, or as that user."),
@@ -259,21 +261,23 @@ pub fn of_access(what: &str, path: &Path, user: &str, access: &Access) -> Option
 fn blocked(what: &str, path: &str, user: &str, blocker: &Blocker) -> Finding {
     let Blocker { element, is_folder, mode, owner: (owner, group), uid, groups, has_acl } = blocker;
     let element = quoted(element);
-    let acl = if *has_acl { ", and an ACL that does not help" } else { "" };
+    let acl = if *has_acl { ", and an ACL that does not grant access" } else { "" };
     let (summary, fix) = if *is_folder {
         (
             format!(
-                "{user} cannot reach the {what} {path}: the folder {element} is closed to that \
-                 user."
+                "{user} cannot reach the {what} {path}: that user has no permission to enter the \
+                 folder {element}."
             ),
-            format!("Let the user pass through the folder:\n  setfacl -m u:{uid}:x {element}"),
+            format!(
+                "Give the user execute permission on the folder:\n  setfacl -m u:{uid}:x {element}"
+            ),
         )
     } else {
         (
-            format!("{user} may not read the {what} {path}."),
+            format!("{user} has no permission to read the {what} {path}."),
             format!(
-                "Give the file to the user, and keep it closed to others:\n  chown {uid} \
-                 {element} && chmod u+r {element}"
+                "Make the user the file's owner, and keep it unreadable for others:\n  \
+                 chown {uid} {element} && chmod u+r {element}"
             ),
         )
     };

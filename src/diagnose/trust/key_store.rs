@@ -35,7 +35,7 @@ pub fn unopened(source: &BundleSource, error: &io::Error) -> Option<Finding> {
         ),
         StoreError::Locked => (
             Code::BundleEmpty,
-            "gives no roots without its password",
+            "provides no trusted roots without its password",
             format!("{give_password} {list}"),
         ),
         StoreError::Damaged => (
@@ -48,16 +48,17 @@ pub fn unopened(source: &BundleSource, error: &io::Error) -> Option<Finding> {
         ),
         StoreError::NotAStore => (
             Code::BundleDamaged,
-            "is no JKS or PKCS#12 file, and a JVM reads no PEM",
-            "Import each CA into a new store, and name that in its place:\n  \
+            "is not a JKS or PKCS#12 file, and a JVM does not read PEM",
+            "Import each CA into a new store, and use that store instead:\n  \
              keytool -importcert -storetype JKS -alias NAME -file ca.crt -keystore truststore.jks"
                 .into(),
         ),
         StoreError::Unsupported(_) => (
             Code::ProbeCannotRun,
-            "is in a form that the probe does not read",
+            "is in a format that the probe does not read",
             format!(
-                "The limit is this probe's. Give it the certificates with --trust-bundle:\n  \
+                "This is a limitation of the probe. Export the certificates, and pass them with \
+                 --trust-bundle:\n  \
                  keytool -list -rfc -keystore {path} > roots.pem"
             ),
         ),

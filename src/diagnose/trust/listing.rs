@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::bundle::soundness;
+use super::bundle::damage_finding;
 use super::wording::{quoted, span};
 use crate::model::report::CertReport;
 use crate::model::text::{count, list};
@@ -39,18 +39,21 @@ pub fn contents(bundle: &Bundle, choice: ClientChoice, now: Timestamp) -> Vec<Ce
 }
 
 pub fn findings(source: &BundleSource, choice: ClientChoice, now: Timestamp) -> Vec<Finding> {
-    let lapses = source.bundle().map(|bundle| lapses(bundle, now));
-    soundness(source, choice).into_iter().chain(lapses.into_iter().flatten()).collect()
+    let lapses = source.bundle().map(|bundle| validity_findings(bundle, now));
+    damage_finding(source, choice).into_iter().chain(lapses.into_iter().flatten()).collect()
 }
 
 pub fn of_copy(original: &BundleSource, copy: &BundleSource, choice: ClientChoice) -> Vec<Finding> {
-    soundness(copy, choice).into_iter().chain(stale_copy(original, copy, choice.client)).collect()
+    damage_finding(copy, choice)
+        .into_iter()
+        .chain(stale_copy(original, copy, choice.client))
+        .collect()
 }
 
 /// When the first certificate that somebody has to renew expires.
 pub fn expires(bundle: &Bundle, now: Timestamp) -> Option<Timestamp> {
     let all = || bundle.certs().map(|(_, cert)| cert.not_after);
-    let own = in_own_care(bundle, now).iter().map(|(_, cert)| cert.not_after).min();
+    let own = self_managed(bundle, now).iter().map(|(_, cert)| cert.not_after).min();
     own.or_else(|| all().filter(|end| *end >= now).min()).or_else(|| all().max())
 }
 
@@ -100,12 +103,12 @@ fn only_in<'a>(one: &'a Bundle, other: &Bundle, client: Client) -> Vec<Cert<'a>>
     loaded.map(|(_, cert)| cert).filter(|cert| seen.insert(cert.der)).collect()
 }
 
-fn lapses(bundle: &Bundle, now: Timestamp) -> Vec<Finding> {
+fn validity_findings(bundle: &Bundle, now: Timestamp) -> Vec<Finding> {
     let none_valid = bundle.certs().all(|(_, cert)| cert.lapse(now).is_some());
     let watched = if none_valid {
         bundle.certs().map(|(entry, cert)| (entry.line, cert)).collect()
     } else {
-        in_own_care(bundle, now)
+        self_managed(bundle, now)
     };
     let finding = |code, state: &str, fix: &str, holds: &dyn Fn(&Cert<'_>) -> bool| {
         let certs: Vec<_> = watched.iter().filter(|(_, cert)| holds(cert)).collect();
@@ -113,7 +116,7 @@ fn lapses(bundle: &Bundle, now: Timestamp) -> Vec<Finding> {
         let summary = match certs.len() {
             1 => format!("The bundle's \"{}\" {state}.", first.subject.short()),
             all => format!(
-                "The bundle's \"{}\" {state}, as with {} more.",
+                "The bundle's \"{}\" {state}. The same applies to {} more.",
                 first.subject.short(),
                 all - 1
             ),
@@ -136,7 +139,8 @@ fn lapses(bundle: &Bundle, now: Timestamp) -> Vec<Finding> {
         let severity = if none_valid { Severity::Fail } else { Severity::Warn };
         Some(Finding::new(code, severity, summary).evidence_from(evidence).fix(fix))
     };
-    let renew = "Get its successor from its owner and add that, or remove it if nothing needs it.";
+    let renew =
+        "Get its replacement from its owner and add that, or remove it if nothing needs it.";
     let clock = "Check this host's clock, then the clock of the CA's host:\n  timedatectl status";
     let findings = [
         finding(Code::TrustCaExpired, "has expired", renew, &|cert| now > cert.not_after),
@@ -146,12 +150,12 @@ fn lapses(bundle: &Bundle, now: Timestamp) -> Vec<Finding> {
     findings.into_iter().flatten().collect()
 }
 
-/// The latest certificate of each name, leaving out what a distribution looks after.
-fn in_own_care(bundle: &Bundle, now: Timestamp) -> Vec<(usize, Cert<'_>)> {
+/// The latest certificate of each name, except those that a distribution maintains.
+fn self_managed(bundle: &Bundle, now: Timestamp) -> Vec<(usize, Cert<'_>)> {
     let is_public = |cert: &Cert<'_>| {
         Bundle::built_in().named(cert.subject).any(|(_, root)| root.key.info == cert.key.info)
     };
-    let is_a_systems = bundle.certs().any(|(_, cert)| is_public(&cert));
+    let is_system_bundle = bundle.certs().any(|(_, cert)| is_public(&cert));
     let mut latest: HashMap<&[u8], (usize, Cert<'_>)> = HashMap::new();
     let rank = |cert: &Cert<'_>| (cert.lapse(now).is_none(), cert.not_after);
     for (entry, cert) in bundle.certs() {
@@ -162,7 +166,7 @@ fn in_own_care(bundle: &Bundle, now: Timestamp) -> Vec<(usize, Cert<'_>)> {
     let is_left_over = |cert: &Cert<'_>| {
         let is_retired = cert.not_after.duration_since(cert.not_before) > PUBLIC_LIFETIME
             && (now > cert.not_after || cert.expires_soon(now));
-        is_a_systems && (is_retired || now.duration_since(cert.not_after) > LONG_AGO)
+        is_system_bundle && (is_retired || now.duration_since(cert.not_after) > LONG_AGO)
     };
     let mut own: Vec<_> =
         latest.into_values().filter(|(_, cert)| !is_public(cert) && !is_left_over(cert)).collect();

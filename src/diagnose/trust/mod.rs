@@ -64,20 +64,21 @@ fn restart_needed(seen: &TrustFacts<'_>, chain: &Chain) -> Option<Finding> {
     if let Some(at_start) = &seen.trust.at_start {
         let sent: Vec<_> = chain.certificates.iter().map(|cert| (&*cert.der).into()).collect();
         if at_start.judge(&sent, seen.host, seen.now).verdicts[client] == Verdict::Fail {
-            let summary = "The chain passes now, but not with the roots that the workload loaded \
-                           when it started.";
+            let summary = "The certificate chain is valid with the current roots, but not with \
+                           the roots that the workload loaded when it started.";
             let finding = Finding::warn(Code::BundleRestartNeeded, summary)
                 .evidence(format!("at the start: {}", at_start.source(client)))
                 .evidence(format!("now: {}", seen.trust.source(client)));
             return Some(finding.fix(format!(
-                "{restart}\nRestart this daemon with it: it compares with its own start."
+                "{restart}\nRestart this daemon too, because it compares with the roots that it \
+                 loaded at its own start."
             )));
         }
     }
     let (started, modified) = seen.trust.process_started.zip(source.modified)?;
     (modified.duration_since(started) > START_UP).then(|| {
-        let summary = "The bundle is newer than the process, which may still use the roots that \
-                       it loaded first.";
+        let summary = "The CA bundle changed after the process started, so the process may still \
+                       use the old roots.";
         Finding::warn(Code::BundleRestartNeeded, summary)
             .evidence(format!(
                 "{source} was written at {modified:.0}; the process started at {started:.0}"
@@ -97,10 +98,15 @@ fn clock_skew(seen: &TrustFacts<'_>) -> Option<Finding> {
     let summary =
         format!("This host's clock is {} {direction} the peer's.", span(seen.now, theirs));
     let mut finding = Finding::warn(Code::ClockSkew, summary)
-        .evidence(format!("it is {:.0} here; the answer's Date header says {theirs:.0}", seen.now))
+        .evidence(format!(
+            "it is {:.0} here; the response's Date header says {theirs:.0}",
+            seen.now
+        ))
         .fix(
-            "Find out which clock is wrong. If it is this host's, mend its time service:\n  \
-             chronyc tracking\n  timedatectl status",
+            "Find out which clock is wrong. If it is this host's, fix its time \
+             synchronization:\n  \
+             chronyc tracking\n  \
+             timedatectl status",
         );
     let defects = seen.chain.into_iter().flat_map(|chain| &chain.defects);
     let lapses: Vec<_> = defects

@@ -154,7 +154,7 @@ fn a_ca_that_lost_its_first_line_is_damaged_not_missing() {
 }
 
 #[test]
-fn an_unused_root_that_go_cannot_parse_is_no_news() {
+fn an_unused_root_that_go_cannot_parse_is_not_reported() {
     let scene = Scene::of(|plan| {
         let odd = plan.add_root("Odd");
         plan.certs[odd].serial = vec![0xf9];
@@ -164,7 +164,7 @@ fn an_unused_root_that_go_cannot_parse_is_no_news() {
 }
 
 #[test]
-fn a_mended_bundle_still_needs_a_restart() {
+fn a_fixed_bundle_still_needs_a_restart() {
     let mut scene = Scene::of(|_| {});
     scene.trust.at_start = Some(Arc::new(trust(scene.built.bundle().as_bytes())));
     assert_eq!(scene.result().cause, None);
@@ -200,7 +200,7 @@ fn a_bundles_entries_are_marked() {
 }
 
 #[test]
-fn among_public_roots_only_a_recent_loss_of_ones_own_is_news() {
+fn among_public_roots_only_a_recently_expired_private_ca_is_reported() {
     let public = forge::pem("CERTIFICATE", &webpki_root_certs::TLS_SERVER_ROOT_CERTS[0]);
     let severities = |beside: &str, days| {
         let own = Plan::changed(|plan| plan.root().days = days).build().bundle();

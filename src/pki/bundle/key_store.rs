@@ -30,12 +30,12 @@ pub(super) fn utf16(password: &str) -> Vec<u8> {
 impl fmt::Display for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::WrongPassword => {
-                f.write_str("its checksum does not fit: the password is wrong, or it was changed")
-            }
+            Self::WrongPassword => f.write_str(
+                "its checksum does not match: the password is wrong, or the file was modified",
+            ),
             Self::Locked => f.write_str("its certificates are encrypted"),
-            Self::Damaged => f.write_str("it is cut short, or its structure is broken"),
-            Self::NotAStore => f.write_str("it starts as neither JKS nor PKCS#12 does"),
+            Self::Damaged => f.write_str("it is truncated or corrupt"),
+            Self::NotAStore => f.write_str("it has neither a JKS nor a PKCS#12 header"),
             Self::Unsupported(what) => write!(f, "it has {what}"),
         }
     }

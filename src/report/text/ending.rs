@@ -63,7 +63,7 @@ fn distinct(sources: impl Iterator<Item = String>) -> Vec<String> {
 fn network_request(sheet: &mut Sheet, request: &NetworkRequest) {
     let sections = wording::network_request(request);
     if !sections.is_empty() {
-        sheet.line(&paint(BOLD, "To ask of the network team"));
+        sheet.line(&paint(BOLD, "Request for the network team"));
     }
     sheet.indented(|sheet| {
         for (title, lines) in sections {

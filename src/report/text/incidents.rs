@@ -53,7 +53,7 @@ pub fn render(list: &IncidentList, options: Options) -> String {
     let more = if options.verbose { "" } else { " -v shows each with its evidence." };
     writer.sheet.line(&match list.incidents.len() {
         0 => "No incidents.".into(),
-        all => format!("{}, {ongoing} not ended.{more}", count(all, "incident")),
+        all => format!("{}, {ongoing} ongoing.{more}", count(all, "incident")),
     });
     writer.sheet.finish()
 }
@@ -64,7 +64,7 @@ fn outages(newest_first: &[Incident]) -> Vec<Vec<&Incident>> {
     let leads = group::leads(oldest_first().map(|incident| &incident.first));
     let (mut outages, mut latest) = (Vec::<Vec<&Incident>>::new(), HashMap::new());
     for (lead, incident) in leads.into_iter().zip(oldest_first()) {
-        // With the one that ends first, or a lasting fault would take in all that come later.
+        // It must overlap the one that ends first, or a long outage would absorb all later ones.
         let overlaps = |at: &usize| {
             let mut ends = outages[*at].iter().filter_map(|other| other.outline.ended);
             ends.all(|ended| incident.outline.started < ended)

@@ -99,7 +99,7 @@ impl Writer {
         self.sheet.field("Evidence", extras.evidence);
         extras.fixes.iter().for_each(|fix| self.sheet.instructions("Fix", fix));
         extras.findings.iter().for_each(|finding| self.finding(finding, member));
-        if extras.compares_otherwise {
+        if extras.has_other_comparisons {
             self.comparisons(member);
         }
         if member.status == Status::Fail && !std::ptr::eq(member, group.lead()) {
@@ -136,7 +136,8 @@ impl Writer {
         }
     }
 
-    /// Where the columns do not fit, they close up, and then the verdict moves down.
+    /// Where the columns do not fit, the padding is dropped, and then the verdict moves to the next
+    /// line.
     fn headline(&mut self, result: &ProbeResult, verdict: &str) {
         let mark = sheet::mark(result.status);
         let name = paint(if result.cause.is_some() { BOLD } else { PLAIN }, &result.name);
@@ -218,7 +219,8 @@ impl Writer {
     }
 
     fn certificate(&mut self, number: usize, certificate: &CertReport) {
-        let CertReport { subject, issuer, sans, sha256, line, marks, .. } = certificate;
+        let CertReport { subject, issuer, sans, sha256, line, .. } = certificate;
+        let marks = wording::marks(certificate);
         let lines = [
             Some(subject.clone()),
             line.map(|line| format!("line    {line}")),

@@ -10,7 +10,7 @@ use crate::report::wording;
 /// A longer target pushes its own row out, and leaves the others aligned.
 const WIDEST_TARGET: usize = 64;
 
-/// Each client's way to each target.
+/// Each client's route to each target.
 pub fn routes(sheet: &mut Sheet, results: &[&ProbeResult]) {
     if results.is_empty() {
         return;
@@ -61,7 +61,7 @@ pub fn certificates<'a>(sheet: &mut Sheet, certificates: impl Iterator<Item = &'
             expires.unwrap_or_default(),
             paint(DIM, &format!("{:16.16}", certificate.sha256)),
             paint(PLAIN, wording::short_name(&certificate.subject)),
-            paint(colour(Status::Warn), &certificate.marks.join(", ")),
+            paint(colour(Status::Warn), &wording::marks(certificate).join(", ")),
         ));
     }
 }

@@ -241,5 +241,5 @@ fn a_peer_that_cuts_two_connections_is_not_taken_for_a_filter() {
         let is_cut = count.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2;
         if is_cut { script::close() } else { healthy.clone() }
     }));
-    world.check(&origin.target("https")).report().fails("tls.reset").mentions("comes and goes");
+    world.check(&origin.target("https")).report().fails("tls.reset").mentions("is intermittent");
 }

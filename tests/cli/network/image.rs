@@ -117,9 +117,9 @@ fn a_denial_says_which_login_was_used() {
     let pull = || site.world.check(&site.image());
     pull().report().fails("registry.denied").mentions("no pull secret is set");
     let with = |entry| pull().flag("--authfile", site.authfile(&entry)).report();
-    with(json!({})).fails("registry.denied").mentions("has no login for 127.0.0.1:");
+    with(json!({})).fails("registry.denied").mentions("has no credentials for 127.0.0.1:");
     let wrong = json!({"auth": BASE64_STANDARD.encode(format!("other:{PASSWORD}"))});
-    with(wrong).fails("registry.denied").mentions("was used").mentions(": [not shown");
+    with(wrong).fails("registry.denied").mentions("were used").mentions(": [not shown");
     with(json!({"auth": PASSWORD})).fails("file.invalid").mentions("in base64");
     with(json!({"auth": BASE64_STANDARD.encode("user:"), "identitytoken": PASSWORD})).passes();
 }

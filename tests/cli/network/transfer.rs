@@ -91,7 +91,7 @@ fn an_upload_that_is_not_taken_does_not_pass() {
     world.check(&early.url("/")).flag("--upload", "1GiB").report().warns("http.upload_not_sent");
     let never = Server::start(deaf());
     let report = world.check_briefly(&never.url("/")).flag("--upload", "1GiB").report();
-    report.fails("http.response_stalled").mentions("not taken in full");
+    report.fails("http.response_stalled").mentions("not fully delivered");
     let limited = Server::http(|_| Reply::status(413));
     world.check(&limited.url("/")).flag("--upload", "9").report().fails("http.unexpected_status");
 }

@@ -121,7 +121,7 @@ fn built_in_roots_do_not_stand_in_for_those_that_the_process_lacks() {
         .mentions("ca-certificates");
     let public = pod.folder.path("public.pem");
     let inside = egress_probe(["check", &url, "--public-roots", &public]).under(pod.command(&[]));
-    inside.report().warns("bundle.missing").mentions("stand in");
+    inside.report().warns("bundle.missing").mentions("uses the public roots instead");
 }
 
 #[test]
