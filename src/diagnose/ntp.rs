@@ -11,17 +11,21 @@ pub fn finding(check: &TimeCheck, answer: &Result<TimeAnswer, Fault>) -> Option<
     let (evidence, fix) = match answer {
         Ok(TimeAnswer { stratum: 1..16, is_synchronized: true }) => return None,
         Ok(TimeAnswer { stratum, .. }) => (
-            format!("it answers with stratum {stratum}, and is not synchronized or refuses"),
+            format!(
+                "it responds with stratum {stratum}: it is not synchronized, or it refuses this \
+                 client"
+            ),
             "Check the server's own time sources, and that it serves the nodes' network.",
         ),
         Err(Fault::NoSuchName(why) | Fault::ResolverFailed(why)) => {
             (format!("its name does not resolve: {why}"), "Correct the name, or add it to DNS.")
         }
         Err(Fault::Refused) => ("the port is closed, or a firewall rejects it".into(), ALLOW),
-        Err(Fault::Unreachable(why) | Fault::Local(why)) => (why.clone(), ALLOW),
-        Err(_) => (format!("no answer within {}", duration(check.deadline)), ALLOW),
+        Err(Fault::Unreachable(why)) => (why.clone(), ALLOW),
+        Err(Fault::Local(why)) => return Some(super::inputs::cannot_run(why)),
+        Err(_) => (format!("no response within {}", duration(check.deadline)), ALLOW),
     };
-    let summary = format!("The NTP server {} does not give the time.", check.host);
+    let summary = format!("The NTP server {} does not provide the time.", check.host);
     Some(Finding::fail(Code::NtpNoTime, summary).evidence(evidence).fix(fix))
 }
 
@@ -40,6 +44,8 @@ mod tests {
         let answers = [(2, true), (2, false), (0, true), (16, true)];
         assert_eq!(answers.map(passes), [true, false, false, false]);
         let silent = finding(&check, &Err(Fault::TimedOut)).unwrap();
-        assert_eq!(silent.evidence, ["no answer within 10 s"]);
+        assert_eq!(silent.evidence, ["no response within 10 s"]);
+        let local = finding(&check, &Err(Fault::Local("Too many open files".into()))).unwrap();
+        assert_eq!(local.code, Code::ProbeCannotRun);
     }
 }
