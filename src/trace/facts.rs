@@ -31,7 +31,7 @@ pub struct TracedProgram {
     pub has_own_network: bool,
 }
 
-/// One question for a name's addresses.
+/// One DNS query for a name's addresses.
 #[derive(Clone, Debug)]
 pub struct TracedLookup {
     pub program: Arc<TracedProgram>,
@@ -100,7 +100,7 @@ pub struct Transcript {
 pub struct ProxyExchange {
     pub protocol: ProxyProtocol,
     pub asked_for: Option<(Host, u16)>,
-    pub sent_login: bool,
+    pub sent_credentials: bool,
     /// A SOCKS proxy has answered the greeting.
     pub has_greeted: bool,
     pub reply: Option<ProxyReply>,
@@ -119,8 +119,8 @@ pub enum ProxyProtocol {
 pub enum ProxyReply {
     Granted,
     Status(u16),
-    /// A SOCKS proxy wants a login, or another one.
-    LoginRefused,
+    /// A SOCKS proxy requires credentials, or rejects those that were sent.
+    AuthFailed,
     SocksCode(u8),
     Malformed,
 }
@@ -135,7 +135,7 @@ pub struct TlsExchange {
     pub finished: bool,
     pub client_alert: Option<SeenAlert>,
     pub server_alert: Option<SeenAlert>,
-    /// The answer was no TLS record.
+    /// The answer was not a TLS record.
     pub not_tls: bool,
 }
 
@@ -183,7 +183,7 @@ pub struct CommandEnd {
 }
 
 impl TracedConnection {
-    /// How long nothing had moved when it ended.
+    /// How long it had been idle when it ended.
     pub fn silence(&self) -> Duration {
         self.ended.saturating_sub(self.last_active)
     }
@@ -202,6 +202,6 @@ impl TracedConnection {
 
 impl ProxyExchange {
     pub fn new(protocol: ProxyProtocol) -> Self {
-        Self { protocol, asked_for: None, sent_login: false, has_greeted: false, reply: None }
+        Self { protocol, asked_for: None, sent_credentials: false, has_greeted: false, reply: None }
     }
 }

@@ -1,7 +1,7 @@
 //! A destination's outcome. What the program did decides the status, and a probe adds the cause.
 
-use super::destination::{ProgramUse, TracedDestination, Trouble, TroubleStanding, via};
-use super::follow_up::{FollowUp, lacks_login, why_not_probed};
+use super::destination::{FailureState, ProgramUse, TracedDestination, TracedFailure, via};
+use super::follow_up::{FollowUp, lacks_credentials, why_not_probed};
 use super::symptom::{LONG_WAIT, Symptom};
 use super::{finding, proxies, wording};
 use crate::model::report::{ChosenBy, NetworkOf, Phase, RouteReport, TracedUse, WorkloadReport};
@@ -13,9 +13,11 @@ use crate::trace::facts::{ClosedBy, TracedConnection};
 use crate::{diagnose, route};
 
 pub fn conclude(destination: &TracedDestination, probes: FollowUp<Outcome>) -> Outcome {
-    let (used, outcome) = match (destination.trouble(), destination.hidden_answer()) {
-        (Some((used, trouble)), _) => (used, troubled(destination, used, trouble, probes)),
-        (None, Some(used)) => (used, hidden_answer(used, probes.same_route).unwrap_or_default()),
+    let (used, outcome) = match (destination.failure(), destination.possible_error_page()) {
+        (Some((used, failure)), _) => (used, with_failure(destination, used, failure, probes)),
+        (None, Some(used)) => {
+            (used, confirm_error_page(used, probes.same_route).unwrap_or_default())
+        }
         (None, None) => (&destination.uses[0], Outcome::default()),
     };
     let target = destination.target();
@@ -33,19 +35,19 @@ pub fn conclude(destination: &TracedDestination, probes: FollowUp<Outcome>) -> O
     by_route(Outcome { target: Some(name.clone()), name, ..outcome }, used.shown(), &target)
 }
 
-fn troubled(
+fn with_failure(
     destination: &TracedDestination,
     used: &ProgramUse,
-    trouble: &Trouble,
+    failure: &TracedFailure,
     probes: FollowUp<Outcome>,
 ) -> Outcome {
-    let Trouble { connection, symptom, standing } = trouble;
-    let own = finding::of(destination, trouble);
-    if *standing == TroubleStanding::Recovered {
+    let TracedFailure { connection, symptom, state } = failure;
+    let own = finding::of(destination, failure);
+    if *state == FailureState::Recovered {
         let later = format!("a later connection of {} worked", wording::program(&used.latest));
         return Outcome::of([Finding { severity: Severity::Warn, ..own.evidence(later) }]);
     }
-    let is_certain = *standing == TroubleStanding::Certain;
+    let is_certain = *state == FailureState::Certain;
     let probe_said = probes.same_route.as_ref().map(result);
     let was_probed = probe_said.is_some();
     let mut seen = vec![wording::what_happened(connection, symptom)];
@@ -60,14 +62,14 @@ fn troubled(
         (None, _) if !is_certain && was_probed => return Outcome::default(),
         (_, Some((probe, (setting, proxy)))) if gets_through(probe) => {
             let said = format!("a probe through the proxy {}", result(probe));
-            let finding = finding::unused_proxy(trouble, &destination.target(), setting, proxy);
+            let finding = finding::unused_proxy(failure, &destination.target(), setting, proxy);
             return Outcome::of([finding.evidence(said)]);
         }
         (Some(confirmed), _) => confirmed,
         (None, _) => Outcome::of([own.evidence_from(match probe_said {
-            Some(said) if lacks_login(connection) => {
-                Some(format!("a probe by the same route, without the program's login, {said}"))
-            }
+            Some(said) if lacks_credentials(connection) => Some(format!(
+                "a probe by the same route, without the program's credentials, {said}"
+            )),
             Some(said) => Some(format!("a probe by the same route {said}")),
             None => why_not_probed(connection).map(|why| format!("it was not probed: {why}")),
         })]),
@@ -86,7 +88,7 @@ fn troubled(
 }
 
 /// A proxy that intercepts TLS refuses inside it, where the tracer cannot see.
-fn hidden_answer(used: &ProgramUse, probe: Option<Outcome>) -> Option<Outcome> {
+fn confirm_error_page(used: &ProgramUse, probe: Option<Outcome>) -> Option<Outcome> {
     let connection = &used.latest;
     let was_cut = connection.closed_by == ClosedBy::Timeout;
     let gave_up = (used.ended_a_failed_process || was_cut) && connection.silence() >= LONG_WAIT;
@@ -95,7 +97,7 @@ fn hidden_answer(used: &ProgramUse, probe: Option<Outcome>) -> Option<Outcome> {
             || code == Code::HttpResponseStalled && gave_up
     };
     let then = if used.ended_a_failed_process { "; then it failed" } else { "" };
-    let seen = format!("{}, and got at most a short answer{then}", wording::went_to(connection));
+    let seen = format!("{}, and got at most a short response{then}", wording::went_to(connection));
     let mut outcome = confirmed(probe?, explains, &[seen])?;
     if !used.ended_a_failed_process {
         let unsure = failures(&mut outcome).filter(|it| it.code != Code::HttpResponseStalled);
@@ -117,16 +119,17 @@ fn confirmed(
     });
     let cause = failures(&mut probe).filter(|it| explains(it.code)).min_by_key(|it| it.code)?;
     cause.evidence.splice(..0, seen.iter().cloned());
+    probe.findings.iter_mut().for_each(|it| finding::add_ca_to_the_program(&mut it.fix));
     // The probe's own times would be taken for the program's.
     Some(Outcome { timings: None, ..probe })
 }
 
-/// Whether a probe that fails with this code has met what the program met.
+/// Whether a probe that fails with this code hit the same fault as the program.
 fn explains(code: Code, connection: &TracedConnection, symptom: &Symptom) -> bool {
     let saw_certificate = connection.transcript.tls.as_ref().is_some_and(|tls| tls.server_hello);
-    let is_about_login = code.name().starts_with("proxy.auth");
+    let is_about_auth = code.name().starts_with("proxy.auth");
     match (code.group(), symptom) {
-        _ if is_about_login && lacks_login(connection) => false,
+        _ if is_about_auth && lacks_credentials(connection) => false,
         ("dns", _) => symptom.is_before_connecting() && connection.looked_up.is_some(),
         ("tcp", _) => matches!(symptom, Symptom::Connect(_)),
         (_, Symptom::Lookup(_) | Symptom::Connect(_)) => false,
@@ -169,7 +172,8 @@ fn failures(outcome: &mut Outcome) -> impl Iterator<Item = &mut Finding> {
     outcome.findings.iter_mut().filter(|finding| finding.severity == Severity::Fail)
 }
 
-/// The route is the one that was taken. Beside it stands what each client's rules would give.
+/// The route is the one that was taken. The route that each client's rules would give is shown
+/// beside it.
 fn by_route(mut outcome: Outcome, connection: &TracedConnection, target: &Target) -> Outcome {
     let (workload, proxy) = (&connection.program.workload, proxies::taken(connection));
     let resolve = |settings| route::resolve(settings, target, workload.choice.client);
@@ -235,7 +239,7 @@ fn report(used: &ProgramUse) -> TracedUse {
         ended: match (&connection.connect, connection.closed_by) {
             (Some(Err(_)), _) => "failed before it was open",
             (_, ClosedBy::Timeout) => "ended by --timeout",
-            (None, _) => "given up without an answer",
+            (None, _) => "abandoned without a response",
             (_, ClosedBy::Program) => "closed by the program",
             (_, ClosedBy::Peer) => "closed by the peer",
             (_, ClosedBy::Reset) => "reset",

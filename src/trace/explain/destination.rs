@@ -1,4 +1,4 @@
-//! One host and port, and how each program fared with it.
+//! One host and port, and what happened when each program used it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub struct TracedDestination {
     /// It is a proxy, and so is reported only if it failed.
     pub is_proxy: bool,
     pub first_use: Duration,
-    /// Where bytes have shown it.
+    /// Known only if the traffic has shown it.
     scheme: Option<Scheme>,
     pub uses: Vec<ProgramUse>,
 }
@@ -37,17 +37,17 @@ pub struct ProgramUse {
     has_long_answer: bool,
     /// A process failed, and this was its last destination.
     pub ended_a_failed_process: bool,
-    pub trouble: Option<Trouble>,
+    pub failure: Option<TracedFailure>,
 }
 
-pub struct Trouble {
+pub struct TracedFailure {
     pub connection: Arc<TracedConnection>,
     pub symptom: Symptom,
-    pub standing: TroubleStanding,
+    pub state: FailureState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TroubleStanding {
+pub enum FailureState {
     /// A later connection worked.
     Recovered,
     Doubtful,
@@ -70,19 +70,20 @@ impl TracedDestination {
         self.use_of(connection).add(connection, verdict);
     }
 
-    /// `last` was the last connection of a process that failed, which settles a doubt about it.
+    /// `last` was the last connection of a process that failed, so a doubtful failure of it is now
+    /// certain.
     pub fn note_failed_process(&mut self, last: &Arc<TracedConnection>) {
         let used = self.use_of(last);
         used.ended_a_failed_process = true;
-        if let Some(trouble) = used.trouble.as_mut().filter(|it| Arc::ptr_eq(&it.connection, last))
+        if let Some(failure) = used.failure.as_mut().filter(|it| Arc::ptr_eq(&it.connection, last))
         {
-            trouble.standing = TroubleStanding::Certain;
+            failure.state = FailureState::Certain;
         }
     }
 
     /// Where no bytes have shown the protocol, the port of a failed connection suggests it.
     pub fn target(&self) -> Target {
-        let scheme = self.scheme.unwrap_or(match (self.port, self.trouble()) {
+        let scheme = self.scheme.unwrap_or(match (self.port, self.failure()) {
             (443, Some(_)) => Scheme::Https,
             (80, Some(_)) => Scheme::Http,
             _ => Scheme::Tcp,
@@ -103,14 +104,14 @@ impl TracedDestination {
         self.uses.iter().map(|used| used.latest.program.name.as_str()).collect()
     }
 
-    /// The worst, and of those the first.
-    pub fn trouble(&self) -> Option<(&ProgramUse, &Trouble)> {
-        let all = self.uses.iter().filter_map(|used| Some((used, used.trouble.as_ref()?)));
-        all.rev().max_by_key(|(_, trouble)| trouble.standing)
+    /// The first of the most certain failures.
+    pub fn failure(&self) -> Option<(&ProgramUse, &TracedFailure)> {
+        let all = self.uses.iter().filter_map(|used| Some((used, used.failure.as_ref()?)));
+        all.rev().max_by_key(|(_, failure)| failure.state)
     }
 
     /// A use that seems to have worked, and whose answer may have been a proxy's error page.
-    pub fn hidden_answer(&self) -> Option<&ProgramUse> {
+    pub fn possible_error_page(&self) -> Option<&ProgramUse> {
         self.uses.iter().find(|used| {
             let (latest, failed) = (&used.latest, used.ended_a_failed_process);
             let is_cut = latest.closed_by == ClosedBy::Timeout;
@@ -124,7 +125,7 @@ impl TracedDestination {
     }
 
     fn use_of(&mut self, connection: &Arc<TracedConnection>) -> &mut ProgramUse {
-        // To a proxy, a connection that got no further is no other route than one that did.
+        // For a proxy, all of a program's connections count as one route, however far they got.
         let is_alike = |used: &ProgramUse| {
             used.latest.program.name == connection.program.name
                 && (self.is_proxy || via(&used.latest) == via(connection))
@@ -137,7 +138,7 @@ impl TracedDestination {
                 has_worked: false,
                 has_long_answer: false,
                 ended_a_failed_process: false,
-                trouble: None,
+                failure: None,
             });
         }
         &mut self.uses[index.min(MOST_PROGRAMS - 1)]
@@ -147,68 +148,69 @@ impl TracedDestination {
 impl ProgramUse {
     /// The connection that a report describes.
     pub fn shown(&self) -> &TracedConnection {
-        self.trouble.as_ref().map_or(&self.latest, |trouble| &trouble.connection)
+        self.failure.as_ref().map_or(&self.latest, |failure| &failure.connection)
     }
 
     fn add(&mut self, connection: &Arc<TracedConnection>, verdict: ConnectionVerdict) {
         self.connections += usize::from(connection.remote.is_some());
         self.has_long_answer |= connection.transcript.received >= LONG_ANSWER;
         let has_worked = verdict == ConnectionVerdict::Worked;
-        let (symptom, standing) = match verdict {
-            ConnectionVerdict::Failed(symptom) => (symptom, TroubleStanding::Certain),
-            ConnectionVerdict::Doubtful(symptom) => (symptom, TroubleStanding::Doubtful),
+        let (symptom, state) = match verdict {
+            ConnectionVerdict::Failed(symptom) => (symptom, FailureState::Certain),
+            ConnectionVerdict::Doubtful(symptom) => (symptom, FailureState::Doubtful),
             ConnectionVerdict::Worked | ConnectionVerdict::Unused => {
-                self.trouble = self.trouble.take().and_then(|it| it.after(connection, has_worked));
+                self.failure = self.failure.take().and_then(|it| it.after(connection, has_worked));
                 if has_worked || !self.has_worked {
                     (self.latest, self.has_worked) = (Arc::clone(connection), has_worked);
                 }
                 return;
             }
         };
-        let mut new = Trouble { connection: Arc::clone(connection), symptom, standing };
+        let mut new = TracedFailure { connection: Arc::clone(connection), symptom, state };
         let is_cut = connection.closed_by == ClosedBy::Timeout;
         let is_same_process = self.latest.program.pid == connection.program.pid;
-        let is_spare = standing == TroubleStanding::Doubtful
+        let is_spare = state == FailureState::Doubtful
             && new.symptom != Symptom::ResetMidway
             && (is_same_process || is_cut);
-        if is_spare && self.has_worked || new.is_made_up_for_by(&self.latest) {
+        if is_spare && self.has_worked || new.is_excused_by(&self.latest) {
             return;
         }
         if is_cut && new.symptom != Symptom::ClosedAtHandshake {
-            new.standing = TroubleStanding::Certain;
+            new.state = FailureState::Certain;
         }
-        if self.trouble.as_ref().is_none_or(|old| old.standing <= new.standing) {
-            self.trouble = Some(new);
+        if self.failure.as_ref().is_none_or(|old| old.state <= new.state) {
+            self.failure = Some(new);
         }
     }
 }
 
-impl Trouble {
-    /// What is left of it once `later` has connected.
+impl TracedFailure {
+    /// The failure that remains, if any, once `later` has connected.
     fn after(self, later: &TracedConnection, has_worked: bool) -> Option<Self> {
         let is_same_process = later.program.pid == self.connection.program.pid;
         let got_further = has_worked || self.symptom.is_before_connecting();
         let was_just_started =
             self.connection.closed_by == ClosedBy::Timeout && self.connection.silence() < LONG_WAIT;
-        match self.standing {
-            _ if self.is_made_up_for_by(later) => None,
-            _ if !got_further || self.symptom.is_lasting() && !is_same_process => Some(self),
-            TroubleStanding::Doubtful => None,
+        match self.state {
+            _ if self.is_excused_by(later) => None,
+            _ if !got_further || self.symptom.is_permanent() && !is_same_process => Some(self),
+            FailureState::Doubtful => None,
             _ if was_just_started => None,
             // One that was open all along does not show that the fault is over.
             _ if later.started < self.connection.started => Some(self),
-            _ => Some(Self { standing: TroubleStanding::Recovered, ..self }),
+            _ => Some(Self { state: FailureState::Recovered, ..self }),
         }
     }
 
-    /// One lost address of several, and a proxy's request for a login, are ordinary.
-    fn is_made_up_for_by(&self, other: &TracedConnection) -> bool {
-        let sent_login = self.connection.transcript.proxy.iter().any(|proxy| proxy.sent_login);
+    /// It is normal for one of several addresses to fail, and for a proxy to ask for credentials.
+    fn is_excused_by(&self, other: &TracedConnection) -> bool {
+        let sent_credentials =
+            self.connection.transcript.proxy.iter().any(|proxy| proxy.sent_credentials);
         match self.symptom {
             Symptom::Connect(_) => lost_race(&self.connection, other),
             Symptom::ProxyRefused(ProxyReply::Status(407)) => {
                 other.program.pid == self.connection.program.pid
-                    && !sent_login
+                    && !sent_credentials
                     && other.transcript.proxy.iter().any(|p| p.reply == Some(ProxyReply::Granted))
             }
             _ => false,

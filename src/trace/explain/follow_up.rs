@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::destination::{TracedDestination, TroubleStanding};
+use super::destination::{FailureState, TracedDestination};
 use super::proxies;
 use super::symptom::Symptom;
 use crate::model::observation::Fault;
@@ -25,11 +25,11 @@ pub fn plan(
     destination: &TracedDestination,
     roots: &mut dyn FnMut(&TracedConnection) -> TrustSettings,
 ) -> FollowUp<Probe> {
-    let (connection, symptom) = match (destination.trouble(), destination.hidden_answer()) {
-        (Some((_, trouble)), _) if trouble.standing > TroubleStanding::Recovered => {
-            (&trouble.connection, Some(&trouble.symptom))
+    let (connection, symptom) = match (destination.failure(), destination.possible_error_page()) {
+        (Some((_, failure)), _) if failure.state > FailureState::Recovered => {
+            (&failure.connection, Some(&failure.symptom))
         }
-        (None, Some(used)) if !lacks_login(&used.latest) => (&used.latest, None),
+        (None, Some(used)) if !lacks_credentials(&used.latest) => (&used.latest, None),
         _ => return FollowUp::default(),
     };
     if destination.is_proxy || why_not_probed(connection).is_some() {
@@ -41,7 +41,7 @@ pub fn plan(
         let workload = Workload {
             proxies: proxies::settings_for(own, &target, proxy),
             trust: trust.clone(),
-            // What troubles only other clients is of no interest here.
+            // Findings that affect only other clients do not matter here.
             choice: ClientChoice { named: true, ..own.choice },
             ..Workload::clone(own)
         };
@@ -74,12 +74,13 @@ pub fn why_not_probed(connection: &TracedConnection) -> Option<&'static str> {
         return Some("the program had a network namespace of its own");
     }
     let is_socks4 = connection.transcript.proxy.as_ref()?.protocol == ProxyProtocol::Socks4;
-    is_socks4.then_some("the probe does not speak SOCKS4")
+    is_socks4.then_some("the probe does not support SOCKS4")
 }
 
-/// The program sent the proxy a login that is not in its variables, and so is not the probe's.
-pub fn lacks_login(connection: &TracedConnection) -> bool {
-    connection.transcript.proxy.as_ref().is_some_and(|proxy| proxy.sent_login)
+/// The program sent the proxy credentials that are not in its variables, so the probe does not have
+/// them.
+pub fn lacks_credentials(connection: &TracedConnection) -> bool {
+    connection.transcript.proxy.as_ref().is_some_and(|proxy| proxy.sent_credentials)
         && proxies::taken(connection).is_some_and(|proxy| proxy.login.is_none())
 }
 

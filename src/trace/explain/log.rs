@@ -34,7 +34,7 @@ struct ProcessHistory {
     lookups: LookupHistory,
     /// Failed attempts at addresses that DNS did not give. A later one may show their name.
     held: Vec<TracedConnection>,
-    /// The connection that it started last, and where that is filed.
+    /// The connection that it started last, and its destination.
     last: Option<(Arc<TracedConnection>, (Host, u16))>,
 }
 
@@ -63,7 +63,7 @@ impl DestinationLog {
 
     /// In the order of first use.
     pub fn destinations(&self) -> Vec<&TracedDestination> {
-        let is_shown = |to: &&TracedDestination| !to.is_proxy || to.trouble().is_some();
+        let is_shown = |to: &&TracedDestination| !to.is_proxy || to.failure().is_some();
         let mut all: Vec<_> = self.destinations.values().filter(is_shown).collect();
         all.sort_by_cached_key(|to| (to.first_use, to.host.to_string(), to.port));
         all
@@ -83,7 +83,7 @@ impl DestinationLog {
     fn connection(&mut self, connection: TracedConnection, of: &mut ProcessHistory) {
         if connection.connect == Some(Ok(())) {
             of.held.retain(|loser| !is_same_name(loser, &connection));
-            // Earlier attempts at this very address are filed first, to keep their order.
+            // Earlier attempts at this same address are recorded first, to keep their order.
             let earlier = of.held.extract_if(.., |held| held.remote == connection.remote);
             for held in earlier.collect::<Vec<_>>() {
                 self.file(held, of);

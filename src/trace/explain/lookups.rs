@@ -1,5 +1,5 @@
 //! The names that a process could not resolve. A resolver asks for both families and under each
-//! search domain, so most failed questions are no failure.
+//! search domain, so most failed queries are not failures.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -10,7 +10,7 @@ use crate::model::observation::Fault;
 use crate::trace::facts::{LookupResult, TracedConnection, TracedLookup};
 
 const MOST_NAMES: usize = 128;
-/// The questions of one lookup lie no further apart.
+/// The longest time between the queries of one lookup.
 const ONE_LOOKUP: Duration = Duration::from_secs(30);
 
 #[derive(Default)]

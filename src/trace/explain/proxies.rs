@@ -33,7 +33,8 @@ pub fn leads_to(connection: &TracedConnection, proxy: &Proxy) -> bool {
         || own == "localhost" && remote.ip().is_loopback()
 }
 
-/// The login on the wire is not kept. It is taken from the settings, where they name this proxy.
+/// The credentials on the wire are not kept. They are taken from the settings, if they name this
+/// proxy.
 pub fn taken(connection: &TracedConnection) -> Option<Proxy> {
     let (exchange, remote) = (connection.transcript.proxy.as_ref()?, connection.remote?);
     let scheme = match (exchange.protocol, &exchange.asked_for) {
@@ -44,7 +45,7 @@ pub fn taken(connection: &TracedConnection) -> Option<Proxy> {
     let mut all = configured(&connection.program.workload).into_iter();
     Some(match all.find(|proxy| leads_to(connection, proxy)) {
         Some(proxy) => {
-            Proxy { scheme, login: proxy.login.filter(|_| exchange.sent_login), ..proxy }
+            Proxy { scheme, login: proxy.login.filter(|_| exchange.sent_credentials), ..proxy }
         }
         None => {
             let host = connection.looked_up.clone().unwrap_or(Host::Ip(remote.ip()));

@@ -6,7 +6,8 @@ use crate::model::{Code, Finding};
 use crate::outcome::Outcome;
 use crate::trace::facts::{BlindSpot, BlindSpotKind, CommandEnd};
 
-/// A result of its own, where the command failed for no reason that was seen, or was not all seen.
+/// A result of its own, where the command failed for no reason that was seen, or could not be
+/// traced completely.
 pub fn about_the_command(
     program: &str,
     end: CommandEnd,
@@ -33,9 +34,12 @@ pub fn notes(program: &str, end: CommandEnd, log: &DestinationLog) -> Vec<String
     }];
     let mut add_if = |holds: bool, note: &str| notes.extend(holds.then(|| note.into()));
     let left = count(end.left_behind, "program");
-    add_if(end.left_behind > 0, &format!("It left {left} running, which trace ended."));
+    add_if(end.left_behind > 0, &format!("It left {left} running, which trace terminated."));
     add_if(destinations.is_empty(), "No destination was seen.");
-    add_if(has_tls, "Inside TLS, a pass shows that data went both ways, not what the answer was.");
+    add_if(
+        has_tls,
+        "For TLS, a pass means that data went both ways. trace cannot read the response.",
+    );
     add_if(lacks_port, "A failed lookup shows no port, so 443 is assumed.");
     let lesser = log.blind_spots.iter().filter(|spot| !may_hide_connections(spot, log));
     notes.extend(lesser.map(|spot| describe(spot).0));
@@ -73,7 +77,7 @@ fn may_hide_connections(spot: &BlindSpot, log: &DestinationLog) -> bool {
             let mut uses = log.destinations().into_iter().flat_map(|destination| &destination.uses);
             !uses.any(|used| {
                 used.latest.program.name == spot.program
-                    && (used.has_worked || used.trouble.is_some())
+                    && (used.has_worked || used.failure.is_some())
             })
         }
         _ => true,
@@ -89,7 +93,9 @@ fn incomplete(spot: &BlindSpot) -> Finding {
 /// What was not seen, and what to do about it.
 fn describe(BlindSpot { kind, program }: &BlindSpot) -> (String, &'static str) {
     const CHECK: &str = "Probe the hosts that it needs with `egress-probe check`.";
-    let limit = format!("passed the limit of {MOST_DESTINATIONS} destinations, or of open sockets");
+    let limit = format!(
+        "exceeded the limit of {MOST_DESTINATIONS} destinations, or the limit on open sockets"
+    );
     let (what, fix) = match kind {
         BlindSpotKind::IoUring => ("set up io_uring, whose operations trace cannot see", CHECK),
         BlindSpotKind::HttpsProxy => (
@@ -97,11 +103,11 @@ fn describe(BlindSpot { kind, program }: &BlindSpot) -> (String, &'static str) {
             "Trace it through the proxy's http:// port, or find the hosts in the proxy's log.",
         ),
         BlindSpotKind::Setuid => (
-            "is setuid or setgid, and under trace it ran without those rights",
+            "is setuid or setgid, and under trace it ran without those privileges",
             "Run trace as the user that the program needs to be, as in `sudo egress-probe trace`.",
         ),
         BlindSpotKind::OtherArchitecture => {
-            ("is a 32-bit program, whose calls trace does not read", CHECK)
+            ("is a 32-bit program, whose system calls trace does not read", CHECK)
         }
         BlindSpotKind::Unreadable => (
             "does not let trace read its memory",

@@ -8,9 +8,9 @@ use crate::trace::facts::{
 };
 use crate::trace::wire::ENOUGH_BYTES;
 
-/// A program that closes sooner may just have lost interest.
+/// A program that closes sooner may simply no longer need the connection.
 pub const LONG_WAIT: Duration = Duration::from_secs(1);
-/// The alerts that end a connection without blaming anyone.
+/// The alerts that end a connection without reporting an error.
 const CLOSE_NOTIFY: u8 = 0;
 const USER_CANCELED: u8 = 90;
 
@@ -120,12 +120,12 @@ impl Symptom {
     }
 
     /// It follows from the program's settings or the proxy's rules, and waiting does not change it.
-    pub fn is_lasting(&self) -> bool {
+    pub fn is_permanent(&self) -> bool {
         matches!(
             self,
             Self::ClientAlert(_)
                 | Self::ClosedAtHandshake
-                | Self::ProxyRefused(ProxyReply::Status(..500) | ProxyReply::LoginRefused)
+                | Self::ProxyRefused(ProxyReply::Status(..500) | ProxyReply::AuthFailed)
         )
     }
 }

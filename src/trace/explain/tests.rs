@@ -4,8 +4,9 @@ use std::time::Duration;
 use super::*;
 use crate::client::setting::settings_of;
 use crate::model::observation::Fault;
+use crate::model::remedy::CaDestination;
 use crate::model::trust::TrustSettings;
-use crate::model::{Check, Code, Finding, ProbeResult, Status, Workload};
+use crate::model::{Check, Code, Finding, ProbeResult, Remedy, Status, Workload};
 use crate::outcome::Outcome;
 use crate::trace::facts::*;
 
@@ -44,10 +45,10 @@ fn working(of: &Arc<TracedProgram>) -> TracedConnection {
     tls(of, |_| {})
 }
 
-fn proxied(of: &Arc<TracedProgram>, sent_login: bool, reply: ProxyReply) -> TracedConnection {
+fn proxied(of: &Arc<TracedProgram>, sent_credentials: bool, reply: ProxyReply) -> TracedConnection {
     let exchange = ProxyExchange {
         asked_for: Some(("a.test".parse().unwrap(), 443)),
-        sent_login,
+        sent_credentials,
         reply: Some(reply),
         ..ProxyExchange::new(ProxyProtocol::Connect)
     };
@@ -126,6 +127,25 @@ fn a_probe_gives_the_cause_only_if_it_met_the_same_fault() {
 }
 
 #[test]
+fn the_fix_for_an_untrusted_ca_names_what_the_program_reads_and_no_flag_of_the_probe() {
+    let closed = log([tls(&program(1, "app", &[]), |it| it.sent = 0)], true);
+    for (to, setting) in [
+        (CaDestination::System("/etc/ssl/cert.pem".into()), "SSL_CERT_FILE"),
+        (CaDestination::Unknown, "set SSL_CERT_FILE"),
+        (CaDestination::Variable { name: "NODE_EXTRA_CA_CERTS", adds: true }, "EXTRA_CA_CERTS="),
+        (CaDestination::KeyStore("/jdk/cacerts".into()), "-keystore /jdk/cacerts"),
+        (CaDestination::File("/app/ca.pem".into()), "add it to /app/ca.pem"),
+    ] {
+        let add = Remedy::AddCa { to, has_fingerprint: true, can_try: true, is_proxys: false };
+        let probed = Outcome::of([Finding::fail(Code::TrustUnknownAuthority, "").fix(add)]);
+        let probes = FollowUp { same_route: Some(probed), by_proxy: None };
+        let fix = conclude(closed.destinations()[0], probes).findings[0].fix_text();
+        assert!(fix.contains(setting), "{fix}");
+        assert!(!fix.contains("--extra-ca") && !fix.contains("--trust-bundle"), "{fix}");
+    }
+}
+
+#[test]
 fn what_worked_is_not_failed_by_a_probe_but_a_page_inside_tls_is_found() {
     let curl = program(1, "curl", &[PROXY]);
     let granted = |failed| log([proxied(&curl, true, ProxyReply::Granted)], failed);
@@ -135,7 +155,7 @@ fn what_worked_is_not_failed_by_a_probe_but_a_page_inside_tls_is_found() {
 }
 
 #[test]
-fn a_request_for_a_login_is_no_failure_once_it_is_met() {
+fn a_407_is_not_a_failure_once_credentials_are_accepted() {
     let git = program(1, "git", &[PROXY]);
     let asked = proxied(&git, false, ProxyReply::Status(407));
     assert_eq!(verdict(&log([asked.clone()], true), &[]), fail(Code::ProxyAuthRequired));
@@ -143,7 +163,7 @@ fn a_request_for_a_login_is_no_failure_once_it_is_met() {
 }
 
 #[test]
-fn a_probe_without_the_programs_login_does_not_blame_the_login() {
+fn a_probe_without_the_programs_credentials_does_not_blame_them() {
     let denied = log([proxied(&program(1, "curl", &[]), true, ProxyReply::Status(403))], true);
     assert_eq!(verdict(&denied, &[Code::ProxyAuthRequired]), fail(Code::ProxyDenied));
 }

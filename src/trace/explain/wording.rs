@@ -13,7 +13,7 @@ pub fn program(connection: &TracedConnection) -> String {
     format!("{} (pid {})", connection.program.name, connection.program.pid)
 }
 
-/// `curl (pid 4711) tried to connect directly to 192.0.2.1:443, and no answer came in 2 s`.
+/// `curl (pid 4711) tried to connect directly to 192.0.2.1:443, and no response came in 2 s`.
 pub fn what_happened(connection: &TracedConnection, symptom: &Symptom) -> String {
     let waited = duration(connection.silence());
     let nothing = |awaited: &str| match connection.closed_by {
@@ -27,25 +27,25 @@ pub fn what_happened(connection: &TracedConnection, symptom: &Symptom) -> String
             Fault::Reset => "the connection was reset".into(),
             Fault::NoSuchName(why) | Fault::ResolverFailed(why) => why.clone(),
             Fault::Unreachable(why) => format!("got the error \"{why}\""),
-            _ => format!("no answer came in {waited}"),
+            _ => format!("no response came in {waited}"),
         },
         Symptom::ProxySilent => nothing("the proxy's reply"),
         Symptom::ProxyRefused(reply) => format!("the proxy's reply was {}", proxy_reply(*reply)),
-        Symptom::NotTls => "the answer to its ClientHello was not TLS".into(),
+        Symptom::NotTls => "the response to its ClientHello was not TLS".into(),
         Symptom::HandshakeUnfinished => nothing("the server's part of the TLS handshake"),
         Symptom::PeerAlert(number) => format!("the peer sent {}", tls_alert(*number)),
         Symptom::ClientAlert(SeenAlert::Plain(number)) => {
-            format!("ended the handshake with {}", tls_alert(*number))
+            format!("aborted the handshake with {}", tls_alert(*number))
         }
         Symptom::ClientAlert(SeenAlert::Encrypted) => {
-            "ended the handshake with an encrypted alert".into()
+            "aborted the handshake with an encrypted alert".into()
         }
         Symptom::ClosedAtHandshake => {
             "closed the connection at the end of the handshake, without a request".into()
         }
-        Symptom::NoResponse => nothing("an answer to its request"),
-        Symptom::Status(status) => format!("the answer had status {status}"),
-        Symptom::ResetMidway => "the connection was reset in the middle of the answer".into(),
+        Symptom::NoResponse => nothing("a response to its request"),
+        Symptom::Status(status) => format!("the response had status {status}"),
+        Symptom::ResetMidway => "the connection was reset in the middle of the response".into(),
     };
     format!("{}, and {end}", went_to(connection))
 }
@@ -64,8 +64,10 @@ pub fn went_to(connection: &TracedConnection) -> String {
 
 pub fn roots(connection: &TracedConnection) -> String {
     match &trust_files(connection)[..] {
-        [] => "it opened no file of roots, so they are built in or were given another way".into(),
-        files => format!("it read its roots from {}", list(files)),
+        [] => "it was not seen to open a CA file, so its trusted roots may be built in or set \
+               another way"
+            .into(),
+        files => format!("it read its trusted roots from {}", list(files)),
     }
 }
 
@@ -77,7 +79,7 @@ pub fn proxy_reply(reply: ProxyReply) -> String {
     match reply {
         ProxyReply::Granted => "granted".into(),
         ProxyReply::Status(status) => format!("status {status}"),
-        ProxyReply::LoginRefused => "a refusal of the login".into(),
+        ProxyReply::AuthFailed => "an authentication failure".into(),
         ProxyReply::SocksCode(code) => format!("SOCKS error {code}"),
         ProxyReply::Malformed => "not in the proxy's protocol".into(),
     }

@@ -22,7 +22,7 @@ pub const FILTERED: &[c_long] = &[
     libc::SYS_io_uring_setup,
 ];
 
-/// Of one call. A connection that moves so much at once is not read further.
+/// The limit for one call. A connection that moves so much at once is not read further.
 const MOST_BYTES: usize = 64 << 10;
 const MOST_MESSAGES: usize = 16;
 const LONGEST_PATH: usize = 1024;

@@ -59,7 +59,7 @@ pub fn failure(program: &str, exit_code: Option<i32>) -> Error {
                                                        prctl calls in the container's profile"
             .into(),
         Some(errno) => format!("cannot start {program}: {}", io::Error::from_raw_os_error(errno)),
-        None => format!("cannot start {program}: a signal ended it first"),
+        None => format!("cannot start {program}: a signal terminated it first"),
     })
 }
 

@@ -42,7 +42,7 @@ const PASSED_ON: [Signal; 6] = [
 ];
 /// A terminal signals the command too. It is taken to have done so if the two come this close.
 const SAME_SIGNAL: Duration = Duration::from_millis(200);
-/// For processes that outlive the command to end by themselves, and again after SIGTERM.
+/// How long processes that outlive the command get to exit, before SIGTERM and again after it.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Runs `command` until it and all its children have ended. `describe` gives the settings of a
@@ -107,7 +107,8 @@ pub async fn run<T: Send + 'static>(
     Ok((seen, end))
 }
 
-/// Never returns. It starts after the command, which so inherits the signals that were ignored.
+/// Never returns. It starts after the command, so that the command inherits the signals that were
+/// ignored.
 async fn pass_signals_on(command: Pid, state: &CommandState, interrupted: &mut bool) {
     let listen = |signal| Some((signal, unix::signal(SignalKind::from_raw(signal as i32)).ok()?));
     let mut listeners: Vec<_> = PASSED_ON.into_iter().filter_map(listen).collect();

@@ -12,14 +12,14 @@ use super::call::{self, Buffers, SocketAddress, SystemCall};
 use super::names::HOSTS_FILE;
 use super::procfs::{self, SocketKind};
 use super::recorder::EventRecorder;
-use super::socket::{SocketNews, SocketRole, TracedSocket};
+use super::socket::{SocketEvent, SocketRole, TracedSocket};
 use super::trust_files;
 use crate::trace::facts::{BlindSpot, BlindSpotKind, TraceEvent, TracedConnection, TracedProgram};
 
 const DNS_PORT: u16 = 53;
 /// Through these, glibc has another process look names up.
 const LOOKUP_SERVICES: [&str; 2] = ["nscd/socket", "io.systemd.Resolve"];
-/// After so many calls on other things, sockets that await nothing are no longer watched.
+/// After this many unrelated calls, sockets that expect no response are no longer watched.
 const IDLE_CALLS: usize = 200;
 
 pub struct TracedProcess {
@@ -169,7 +169,7 @@ impl TracedProcess {
             }
             SystemCall::Shutdown { .. } => {
                 self.note_state(inode, to);
-                self.record(inode, SocketNews::ShutDown, to);
+                self.record(inode, SocketEvent::ShutDown, to);
             }
             _ if self.watched.contains(&inode) => return Ok(PendingCall::OnSocket(inode, call)),
             _ => {}
@@ -185,34 +185,34 @@ impl TracedProcess {
         result: nix::Result<usize>,
         to: &mut EventRecorder,
     ) -> nix::Result<()> {
-        let mut each = |data: Buffers, count, news: fn(&[u8]) -> SocketNews<'_>| {
+        let mut each = |data: Buffers, count, event: fn(&[u8]) -> SocketEvent<'_>| {
             let messages = data.read(thread, count)?;
-            messages.iter().for_each(|bytes| self.record(inode, news(bytes), to));
+            messages.iter().for_each(|bytes| self.record(inode, event(bytes), to));
             Ok(())
         };
-        let news = match (call, result) {
+        let event = match (call, result) {
             (SystemCall::Send { data, .. }, Ok(count @ 1..)) => {
-                return each(data, count, |bytes| SocketNews::Sent(bytes));
+                return each(data, count, |bytes| SocketEvent::Sent(bytes));
             }
             (SystemCall::Receive { data, .. }, Ok(count @ 1..)) => {
-                return each(data, count, |bytes| SocketNews::Received(bytes));
+                return each(data, count, |bytes| SocketEvent::Received(bytes));
             }
-            (SystemCall::Receive { .. }, Ok(_)) => SocketNews::PeerClosed,
+            (SystemCall::Receive { .. }, Ok(_)) => SocketEvent::PeerClosed,
             (SystemCall::Connect { .. } | SystemCall::AskPeer { .. }, Ok(_))
-            | (SystemCall::Connect { .. }, Err(Errno::EISCONN)) => SocketNews::Connected,
+            | (SystemCall::Connect { .. }, Err(Errno::EISCONN)) => SocketEvent::Connected,
             (SystemCall::AskError { value, .. }, Ok(_)) => match call::integer(thread, value)? {
                 // There is also no error while there is no answer, so the kernel is asked first.
-                0 => self.state(inode).unwrap_or(SocketNews::Connected),
-                errno => SocketNews::Failed(Errno::from_raw(errno)),
+                0 => self.state(inode).unwrap_or(SocketEvent::Connected),
+                errno => SocketEvent::Failed(Errno::from_raw(errno)),
             },
             (SystemCall::Duplicate { .. }, Ok(_)) => {
                 self.sockets.entry(inode).and_modify(|socket| socket.copies += 1);
                 return Ok(());
             }
-            (_, Err(errno)) => SocketNews::Failed(errno),
+            (_, Err(errno)) => SocketEvent::Failed(errno),
             _ => return Ok(()),
         };
-        self.record(inode, news, to);
+        self.record(inode, event, to);
         Ok(())
     }
 
@@ -258,9 +258,9 @@ impl TracedProcess {
         self.idle_calls = 0;
     }
 
-    fn record(&mut self, inode: u64, news: SocketNews<'_>, to: &mut EventRecorder) {
+    fn record(&mut self, inode: u64, event: SocketEvent<'_>, to: &mut EventRecorder) {
         let Some(socket) = self.sockets.get_mut(&inode) else { return };
-        let events = socket.role.record(news, to.now());
+        let events = socket.role.record(event, to.now());
         if socket.role.has_enough() {
             self.watched.remove(&inode);
         }
@@ -268,10 +268,10 @@ impl TracedProcess {
         self.report(events, to);
     }
 
-    fn state(&self, inode: u64) -> Option<SocketNews<'static>> {
+    fn state(&self, inode: u64) -> Option<SocketEvent<'static>> {
         let socket =
             self.sockets.get(&inode).filter(|s| matches!(s.role, SocketRole::Stream(_)))?;
-        procfs::socket_state(self.pid, socket.fd, inode).map(SocketNews::State)
+        procfs::socket_state(self.pid, socket.fd, inode).map(SocketEvent::State)
     }
 
     fn note_state(&mut self, inode: u64, to: &mut EventRecorder) {

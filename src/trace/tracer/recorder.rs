@@ -1,4 +1,4 @@
-//! What all traced processes share: the clock, the names of addresses, and the way out for events.
+//! What all traced processes share: the clock, the names of addresses, and the event sink.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -46,12 +46,12 @@ pub struct ResolverSocket {
     program: Arc<TracedProgram>,
     questions: DnsReader,
     answers: DnsReader,
-    /// Each question's id, name and time.
+    /// Each query's id, name and time.
     waiting: Vec<(u16, Host, Duration)>,
 }
 
 /// What a call did to a socket.
-pub enum SocketNews<'a> {
+pub enum SocketEvent<'a> {
     Connected,
     Sent(&'a [u8]),
     Received(&'a [u8]),
@@ -75,11 +75,11 @@ impl SocketRole {
         Self::Resolver(ResolverSocket { program, questions, answers, waiting: Vec::new() })
     }
 
-    pub fn record(&mut self, news: SocketNews<'_>, now: Duration) -> Vec<TraceEvent> {
-        match (self, news) {
-            (Self::Stream(stream), news) => stream.record(news, now).into_iter().collect(),
-            (Self::Resolver(resolver), news) => resolver.record(news, now),
-            (Self::Datagrams { program, is_used }, SocketNews::Sent(_)) => {
+    pub fn record(&mut self, event: SocketEvent<'_>, now: Duration) -> Vec<TraceEvent> {
+        match (self, event) {
+            (Self::Stream(stream), event) => stream.record(event, now).into_iter().collect(),
+            (Self::Resolver(resolver), event) => resolver.record(event, now),
+            (Self::Datagrams { program, is_used }, SocketEvent::Sent(_)) => {
                 *is_used = true;
                 let program = program.name.clone();
                 vec![TraceEvent::Unseen(BlindSpot { kind: BlindSpotKind::Udp, program })]
@@ -126,23 +126,23 @@ impl SocketRole {
 }
 
 impl OpenStream {
-    fn record(&mut self, news: SocketNews<'_>, now: Duration) -> Option<TraceEvent> {
+    fn record(&mut self, event: SocketEvent<'_>, now: Duration) -> Option<TraceEvent> {
         let connection = &mut self.connection;
         let is_connecting = connection.connect.is_none();
         let (mut closed_by, mut earlier) = (None, None);
-        match news {
-            SocketNews::Failed(errno) if is_connecting => {
+        match event {
+            SocketEvent::Failed(errno) if is_connecting => {
                 connection.connect = Some(Err(connect_fault(errno)?));
                 return None;
             }
-            SocketNews::Failed(Errno::ECONNRESET) => closed_by = Some(ClosedBy::Reset),
-            SocketNews::Failed(Errno::EPIPE) => closed_by = Some(ClosedBy::Peer),
-            SocketNews::Failed(_) => return None,
-            SocketNews::ShutDown => {
+            SocketEvent::Failed(Errno::ECONNRESET) => closed_by = Some(ClosedBy::Reset),
+            SocketEvent::Failed(Errno::EPIPE) => closed_by = Some(ClosedBy::Peer),
+            SocketEvent::Failed(_) => return None,
+            SocketEvent::ShutDown => {
                 self.is_shut_down = true;
                 return None;
             }
-            SocketNews::State(state) => {
+            SocketEvent::State(state) => {
                 connection.local = state.local.filter(|local| !local.ip().is_unspecified());
                 if is_connecting && !state.is_connected {
                     return None;
@@ -150,10 +150,10 @@ impl OpenStream {
                 let how = if state.is_dead { ClosedBy::Reset } else { ClosedBy::Peer };
                 closed_by = state.peer_closed.then_some(how);
             }
-            SocketNews::PeerClosed => closed_by = Some(ClosedBy::Peer),
-            SocketNews::Connected if is_connecting => connection.last_active = now,
-            SocketNews::Connected => {}
-            SocketNews::Sent(bytes) => {
+            SocketEvent::PeerClosed => closed_by = Some(ClosedBy::Peer),
+            SocketEvent::Connected if is_connecting => connection.last_active = now,
+            SocketEvent::Connected => {}
+            SocketEvent::Sent(bytes) => {
                 let had_alert = self.reader.has_sent_alert();
                 earlier = self.reader.sent(bytes);
                 // An alert is how a client gives up, so the wait before it still counts.
@@ -161,7 +161,7 @@ impl OpenStream {
                     connection.last_active = now;
                 }
             }
-            SocketNews::Received(bytes) => {
+            SocketEvent::Received(bytes) => {
                 self.reader.received(bytes);
                 connection.last_active = now;
             }
@@ -194,15 +194,15 @@ fn connect_fault(errno: Errno) -> Option<Fault> {
 }
 
 impl ResolverSocket {
-    fn record(&mut self, news: SocketNews<'_>, now: Duration) -> Vec<TraceEvent> {
-        match news {
-            SocketNews::Sent(bytes) => {
+    fn record(&mut self, event: SocketEvent<'_>, now: Duration) -> Vec<TraceEvent> {
+        match event {
+            SocketEvent::Sent(bytes) => {
                 let asked = self.questions.read(bytes).into_iter();
                 self.waiting.extend(asked.map(|question| (question.id, question.name, now)));
                 self.waiting.truncate(MOST_QUESTIONS);
                 Vec::new()
             }
-            SocketNews::Received(bytes) => {
+            SocketEvent::Received(bytes) => {
                 let answers = self.answers.read(bytes).into_iter();
                 let lookups = answers.filter_map(|answer| {
                     let is_for = |(id, name, _): &mut (u16, Host, _)| {
@@ -213,7 +213,7 @@ impl ResolverSocket {
                 });
                 lookups.collect()
             }
-            SocketNews::Failed(errno) if connect_fault(errno).is_some() => {
+            SocketEvent::Failed(errno) if connect_fault(errno).is_some() => {
                 self.give_up(&LookupResult::ServerFailed, now)
             }
             _ => Vec::new(),

@@ -10,10 +10,10 @@ const EXTENSIONS: [&str; 10] =
 const WORDS: [&str; 6] = ["cert", "trust", "bundle", "root", "ca", "ssl"];
 
 const MOST_FILES: usize = 32;
-/// With more files of one folder, the folder stands for them.
+/// With more files of one folder, the folder is recorded instead.
 const MOST_OF_A_FOLDER: usize = 4;
 
-/// By the name alone, which spares a second stop for all other files.
+/// By the name alone, which avoids a second stop for all other files.
 pub fn may_hold_roots(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     match name.rsplit_once('.') {

@@ -1,4 +1,4 @@
-//! A resolver's questions for addresses, and their answers.
+//! A resolver's queries for addresses, and their answers.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -11,7 +11,7 @@ use crate::trace::facts::LookupResult;
 pub struct DnsMessage {
     pub id: u16,
     pub name: Host,
-    /// `None` in a question.
+    /// `None` in a query.
     pub result: Option<LookupResult>,
 }
 

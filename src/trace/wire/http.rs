@@ -1,4 +1,4 @@
-//! The heads of HTTP/1 messages, less everything that could be a secret.
+//! The heads of HTTP/1 messages, without anything that could be a secret.
 
 use httparse::{EMPTY_HEADER, Header, Status};
 
@@ -40,7 +40,7 @@ pub fn request(bytes: &[u8]) -> Head<RequestHead> {
         let origin = &path[..path.match_indices('/').nth(2).map_or(path.len(), |(at, _)| at)];
         let proxy = protocol.map(|protocol| ProxyExchange {
             asked_for: host_and_port(origin),
-            sent_login: value(request.headers, "proxy-authorization").is_some(),
+            sent_credentials: value(request.headers, "proxy-authorization").is_some(),
             ..ProxyExchange::new(protocol)
         });
         let host = value(request.headers, "host").and_then(host_and_port);

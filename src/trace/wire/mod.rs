@@ -27,7 +27,7 @@ enum StreamStage {
     /// At the start of the connection, or of its tunnel.
     Start(Vec<u8>),
     Socks(SocksReader),
-    /// An HTTP request or a CONNECT is out.
+    /// An HTTP request or a CONNECT was sent.
     Waiting(Vec<u8>),
     /// The next request may follow.
     Answered,
@@ -139,7 +139,8 @@ impl StreamReader {
         self.stage = StreamStage::Waiting(Vec::new());
     }
 
-    /// A request to a proxy starts afresh: it has the login that was asked for, or another host.
+    /// A request to a proxy starts a new transcript: it has the credentials that were asked for, or
+    /// is for another host.
     fn next_request(&mut self, request: RequestHead) -> Option<Transcript> {
         let asked_for = &request.proxy.as_ref()?.asked_for;
         let is_same = self.transcript.proxy.as_ref().is_some_and(|old| old.asked_for == *asked_for);

@@ -1,4 +1,5 @@
-//! A SOCKS client's request, and the proxy's reply. Of a login, only that it was sent.
+//! A SOCKS client's request, and the proxy's reply. Credentials are not kept, only that they were
+//! sent.
 
 use std::net::IpAddr;
 
@@ -37,7 +38,7 @@ impl SocksReader {
     pub fn sent(&mut self, bytes: &[u8], exchange: &mut ProxyExchange) {
         match bytes {
             [5, 1, 0, rest @ ..] => exchange.asked_for = address(rest),
-            [1, ..] => exchange.sent_login = true,
+            [1, ..] => exchange.sent_credentials = true,
             _ => {}
         }
     }
@@ -52,7 +53,7 @@ impl SocksReader {
             (_, _, [] | [_]) => return None,
             (ProxyProtocol::Socks4, _, [0, SOCKS4_GRANTED, ..]) => (Some(ProxyReply::Granted), 8),
             (ProxyProtocol::Socks4, _, [0, code, ..]) => (Some(ProxyReply::SocksCode(*code)), 2),
-            (_, None, [5, NO_METHOD, ..] | [1, 1..=255, ..]) => (Some(ProxyReply::LoginRefused), 2),
+            (_, None, [5, NO_METHOD, ..] | [1, 1..=255, ..]) => (Some(ProxyReply::AuthFailed), 2),
             (_, None, [5 | 1, ..]) => (None, self.held.len()),
             (_, _, [5, 0, rest @ ..]) => match rest {
                 [_, 1, ..] => (Some(ProxyReply::Granted), 10),

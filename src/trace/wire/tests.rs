@@ -93,14 +93,14 @@ fn a_hello_is_read_from_pieces() {
 }
 
 #[test]
-fn a_login_after_407_is_noted_and_not_kept() {
+fn credentials_after_407_are_noted_and_not_kept() {
     let challenge = b"HTTP/1.1 407 No\r\nContent-Length: 4\r\n\r\npage";
     let again = b"CONNECT a.test:443 HTTP/1.1\r\nProxy-Authorization: Basic c2VjcmV0\r\n\r\n";
     assert_eq!(read(&[CONNECT, challenge]).proxy.unwrap().reply, Some(ProxyReply::Status(407)));
     let transcript = read(&[CONNECT, challenge, again, GRANT]);
     assert!(!format!("{transcript:?}").contains("c2VjcmV0"));
     let proxy = transcript.proxy.unwrap();
-    assert_eq!((proxy.sent_login, proxy.reply), (true, Some(ProxyReply::Granted)));
+    assert_eq!((proxy.sent_credentials, proxy.reply), (true, Some(ProxyReply::Granted)));
     assert_eq!(transcript.received, 0);
 }
 
@@ -120,8 +120,8 @@ fn one_connection_to_a_proxy_may_serve_several_hosts() {
 #[test]
 fn socks_refusals_are_read() {
     let reply = |turns: &[&[u8]]| read(turns).proxy.unwrap().reply.unwrap();
-    assert_eq!(reply(&[&[5, 1, 0], &[5, 255]]), ProxyReply::LoginRefused);
-    assert_eq!(reply(&[&[5, 1, 2], &[5, 2], b"\x01\x01u\x01p", &[1, 1]]), ProxyReply::LoginRefused);
+    assert_eq!(reply(&[&[5, 1, 0], &[5, 255]]), ProxyReply::AuthFailed);
+    assert_eq!(reply(&[&[5, 1, 2], &[5, 2], b"\x01\x01u\x01p", &[1, 1]]), ProxyReply::AuthFailed);
     let request = [5, 1, 0, 1, 192, 0, 2, 1, 0, 22];
     assert_eq!(reply(&[&[5, 1, 0], &[5, 0], &request, &[5, 2, 0]]), ProxyReply::SocksCode(2));
     assert_eq!(

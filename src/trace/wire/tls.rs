@@ -13,7 +13,7 @@ const HANDSHAKE: u8 = 22;
 const APPLICATION_DATA: u8 = 23;
 
 const HEADER: usize = 5;
-/// Of a record's body: as far as a ServerHello's cipher suite.
+/// How much of a record's body is kept: up to a ServerHello's cipher suite.
 const KEPT: usize = 80;
 const LONGEST_HELLO: usize = 32 << 10;
 const MOST_PROTOCOLS: usize = 8;
@@ -85,7 +85,8 @@ impl TlsReader {
             match (record.kind, record.alert(self.is_tls13 && tls.finished)) {
                 (_, Some(alert)) => tls.server_alert = tls.server_alert.or(Some(alert)),
                 (HANDSHAKE, _) if !tls.server_hello => {
-                    // The cipher suite follows the session's id, and those of TLS 1.3 start so.
+                    // The cipher suite follows the session's id, and those of TLS 1.3 start with
+                    // 0x13.
                     let suite = record.start.get(38).map(|id| 39 + usize::from(*id));
                     self.is_tls13 = suite.and_then(|at| record.start.get(at)) == Some(&0x13);
                     tls.server_hello = true;
@@ -117,7 +118,7 @@ impl TlsReader {
 }
 
 impl RecordSplitter {
-    /// The records that end within `bytes`. `None` from the first that is no TLS record.
+    /// The records that end within `bytes`. `None` from the first that is not a TLS record.
     fn split(&mut self, mut bytes: &[u8]) -> Option<Vec<TlsRecord>> {
         let mut records = Vec::new();
         loop {

@@ -96,6 +96,7 @@ fn through_squid(client: &str) {
 
     let refusing = site.trace(client, &site.squid.bump(), &site.world.public_root).worst();
     assert!(refusing["cause"].as_str().unwrap().starts_with("trust."), "{refusing}");
+    assert!(!refusing.to_string().contains("--extra-ca"), "{refusing}");
     refusing.is("/status", "fail").mentions("Squid Test CA").mentions(own_folder);
 }
 
