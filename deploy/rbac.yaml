@@ -1,4 +1,4 @@
-# The least that the checks on a cluster need. All of it is read-only; drop the rules of the checks
+# The minimum that the cluster checks need. All of it is read-only; drop the rules of the checks
 # that you don't run. `oidc`, `rbac PATH` and `rbac --need` without --as need no role at all.
 #
 # The service account lives in the namespace egress-probe. For another, change it in both places.

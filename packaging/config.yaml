@@ -1,5 +1,5 @@
-# What the egress-probe service checks. It follows changes to this file, and keeps the last good
-# config if one is wrong. To try an edit without sending anything:
+# What the egress-probe service checks. It reloads this file when it changes, and keeps the last
+# valid config if the new one is invalid. To try an edit without sending anything:
 #
 #   egress-probe check --config /etc/egress-probe/config.yaml --dry-run
 #

@@ -36,7 +36,7 @@ probes:
     cert: /var/lib/kubelet/pki/kubelet.crt
     key: /var/lib/kubelet/pki/kubelet.key
 
-  # A bundle's expiry is that of its first CA with no successor in it.
+  # A bundle's expiry is the earliest among its CAs that have no newer replacement in it.
   - name: etcd-ca
     bundle: /etc/kubernetes/pki/etcd/ca.crt
 

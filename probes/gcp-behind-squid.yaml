@@ -15,9 +15,9 @@ no_proxy: [.cluster.local, .svc, 10.0.0.0/16, 169.254.169.254, metadata.google.i
 # The password of the user in the URL above. It is read on every run, so it can be a mounted Secret.
 proxy_password_file: /etc/egress-probe/proxy-password
 
-# The bundle that the operator mounts. Only these roots are trusted.
+# The bundle that the operator mounts. Only these CAs are trusted.
 trust_bundle: /var/run/configmaps/trusted-ca-bundle/tls-ca-bundle.pem
-# The operator reads it once, at its start: warn when a mended bundle still needs a restart.
+# The operator reads it once, at its start: warn when a fixed bundle still needs a restart.
 bundle_loaded_once: true
 
 # Fail if a probe would go direct, as in a container that was given no proxy variables.
@@ -25,7 +25,7 @@ expect_route: proxy
 interval: 30s
 
 probes:
-  # What curl tests. Without credentials Google answers 401 or 403, which proves the path.
+  # What curl tests. Without credentials Google answers 401 or 403, which shows that the path works.
   - name: iam-rest
     target: https://iam.googleapis.com/v1/roles/viewer
 

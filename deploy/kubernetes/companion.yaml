@@ -1,5 +1,5 @@
 # A pod beside an operator that cannot keep a sidecar. Apply it in the operator's namespace, and
-# give it the operator's nodes. It takes none of the operator's labels, or Services would select it.
+# run it on the operator's nodes. It has none of the operator's labels, or Services would select it.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -62,7 +62,7 @@ spec:
               readOnly: true
             - {name: egress-probe-state, mountPath: /var/lib/egress-probe}
       volumes:
-        # Incidents outlive a restart of the container, but not the pod.
+        # Incidents survive a container restart, but are deleted with the pod.
         - name: egress-probe-state
           emptyDir: {}
         - name: egress-probe
@@ -91,6 +91,6 @@ spec:
             matchLabels: {network.openshift.io/policy-group: monitoring}
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: monitoring}
-  # If a policy limits the operator's egress, copy its rules here, so that both fail alike.
+  # If a policy limits the operator's egress, copy its rules here, so both are blocked alike.
   egress:
     - {}

@@ -67,7 +67,7 @@ spec:
               readOnly: true
             - {name: egress-probe-state, mountPath: /var/lib/egress-probe}
       volumes:
-        # Incidents outlive a restart of the container, but not the pod.
+        # Incidents survive a container restart, but are deleted with the pod.
         - name: egress-probe-state
           emptyDir: {}
         - name: egress-probe

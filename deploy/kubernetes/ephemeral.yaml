@@ -1,4 +1,4 @@
-# One check from inside a running pod, with the operator's own proxy variables and roots, and no
+# One check from inside a running pod, with the operator's own proxy variables and CAs, and no
 # restart. With --target, process 1 is the operator:
 #
 #   kubectl debug POD --target=CONTAINER --image=registry.example.com/egress-probe:0.1.0 \

@@ -1,6 +1,6 @@
 # Lets Prometheus reach the sidecar. Apply it ONLY where ingress is already denied by default:
 # anywhere else it would close the operator's other ports, such as its webhook's.
-# It opens no egress, since the sidecar must meet the same limits as the operator.
+# It opens no egress, since the sidecar must have the same restrictions as the operator.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -76,7 +76,7 @@ tests:
                 `egress-probe status` has the evidence, and `egress-probe explain proxy.no_http2`
                 the fix.
 
-  - name: the host network is no peer of the pod network
+  - name: the host network is not compared with the pod network
     interval: 1m
     input_series:
       - series: up{job="egress-probe", instance="a"}
@@ -114,7 +114,7 @@ tests:
           - labels: '{alertname="EgressProbeFailingEverywhere", severity="critical", probe="iam", code="proxy.stalled"}'
             value: 1
 
-  - name: one blip is quiet, and three are flapping
+  - name: one short failure does not fire, and three are flapping
     interval: 1m
     input_series:
       - series: up{job="egress-probe", instance="a"}
@@ -237,7 +237,7 @@ tests:
           - labels: '{alertname="EgressProbeWarning", severity="warning", probe="iam", code="cert.expires_soon"}'
             value: 1
 
-  - name: a refused config
+  - name: a rejected config
     interval: 1m
     input_series:
       - series: up{job="egress-probe", instance="a"}

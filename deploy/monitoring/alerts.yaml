@@ -1,9 +1,9 @@
 # Prometheus rules for egress-probe. They expect job="egress-probe" and a node's name as `instance`.
-# Probes are peers when they share a job, a namespace, a vantage and a name.
+# Probes are compared when they share a job, a namespace, a vantage and a name.
 groups:
   - name: egress-probe
     rules:
-      # Each cause of a probe that has not passed for three minutes. Causes are held that long too,
+      # Each cause of a probe that has not passed for three minutes. Causes are kept that long too,
       # so that a fault which alternates between two of them still outlasts an alert's `for`.
       - record: instance_probe_code:egress_probe_failing:max
         expr: |
@@ -57,7 +57,7 @@ groups:
           )
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.probe }} fails on and off on {{ $labels.instance }}: {{ $labels.code }}"
+          summary: "{{ $labels.probe }} is flapping on {{ $labels.instance }}: {{ $labels.code }}"
           description: "`egress-probe status --incidents` has each failure."
 
       # A run with a long deadline hangs for minutes before it fails. This ends when an alert that
@@ -93,7 +93,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "egress-probe on {{ $labels.instance }} refused its new config"
+          summary: "egress-probe on {{ $labels.instance }} rejected its new config"
           description: It runs the old one, and cannot start again until this is fixed. See its log.
 
       - alert: EgressProbeStateNotSaved
@@ -102,9 +102,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "egress-probe on {{ $labels.instance }} cannot write its state_dir"
-          description: Probes go on, but a restart would lose the incidents. Its log says why.
+          description: Probes continue, but a restart would lose the incidents. Its log says why.
 
-  # A probe that has gone quiet must not pass for a healthy route.
+  # A probe that has stopped reporting must not look like a healthy route.
   - name: egress-probe-silence
     rules:
       # The last clause keeps a node's slow clock from looking like a stall.
@@ -118,7 +118,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.probe }} has stopped running on {{ $labels.instance }}"
-          description: The daemon answers, but with an old result. Restart it.
+          description: The daemon responds, but with an old result. Restart it.
 
       - alert: EgressProbeDown
         expr: up{job="egress-probe"} == 0
@@ -145,5 +145,5 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Prometheus knows of no egress-probe
+          summary: Prometheus has no egress-probe target
           description: Check the PodMonitor or the scrape config, whose job must be egress-probe.

@@ -21,7 +21,7 @@ probes:
     answer: *aws-error
   - name: aws-sts-global
     target: https://sts.amazonaws.com/?Action=GetCallerIdentity&Version=2011-06-15
-    needed_by: operators whose SDK takes the global endpoint, for their credentials
+    needed_by: operators whose SDK uses the global endpoint, for their credentials
     service: sts
     answer: *aws-error
   - name: aws-sts

@@ -6,7 +6,7 @@ parameters:
     description: any region; it changes nothing, since these hosts are global
     optional: true
   storage_account:
-    description: a storage account that exists; it stands in for those that the cluster makes
+    description: an existing storage account, probed in place of those that the cluster creates
     optional: true
 probes:
   - name: azure-management

@@ -5,7 +5,7 @@ probes:
   - name: quay
     target: https://quay.io/v2/
     needed_by: the nodes, for the release's images
-    when: the release is not wholly mirrored
+    when: the release is not fully mirrored
     runs_on: node
     registry: quay.io
     answer: &registry {status: 401, header: {www-authenticate: '^Bearer realm='}}
@@ -58,7 +58,7 @@ probes:
     answer: *registry
   - name: redhat-open-registry
     target: https://registry.access.redhat.com/v2/
-    needed_by: the nodes, for the images of Red Hat's catalogue that need no login
+    needed_by: the nodes, for the images of Red Hat's catalogue that need no credentials
     runs_on: node
     registry: registry.access.redhat.com
     answer: {header: {docker-distribution-api-version: registry/2}}

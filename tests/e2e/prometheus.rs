@@ -43,7 +43,7 @@ fn alerts_tell_one_node_from_all_and_notice_silence() {
     b.daemon.stop();
     a.folder.write("config.yaml", "probes: [");
     prometheus.wait_for_alerts(&[
-        "EgressProbeConfigRejected: egress-probe on a refused its new config",
+        "EgressProbeConfigRejected: egress-probe on a rejected its new config",
         "EgressProbeDown: egress-probe on b cannot be scraped",
     ]);
 }
