@@ -289,6 +289,27 @@ tests:
           - labels: '{alertname="EgressProbeStalled", severity="warning", probe="stalled-file"}'
             value: 1
 
+  - name: a daemon with no probes
+    interval: 1m
+    input_series:
+      - series: up{job="egress-probe", instance="a"}
+        values: 1x60
+      - series: egress_probe_build_info{instance="a", version="1"}
+        values: 1x20
+      - series: egress_probe_interval_seconds{instance="a", probe="iam"}
+        values: 30x20
+      - series: egress_probe_build_info{instance="b", version="1"}
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - labels: '{alertname="EgressProbeNoProbes", severity="warning", instance="b"}'
+            value: 1
+
   - name: a daemon that cannot be scraped
     interval: 1m
     input_series:

@@ -120,6 +120,17 @@ groups:
           summary: "{{ $labels.probe }} has stopped running on {{ $labels.instance }}"
           description: The daemon responds, but with an old result. Restart it.
 
+      # Remove this rule if a daemon only serves /probe.
+      - alert: EgressProbeNoProbes
+        expr: |
+          group by (job, namespace, vantage, instance) (egress_probe_build_info)
+          unless group by (job, namespace, vantage, instance) (egress_probe_interval_seconds)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "egress-probe on {{ $labels.instance }} has no probes"
+          description: It checks nothing. Add probes to its config, or restore a truncated file.
+
       - alert: EgressProbeDown
         expr: up{job="egress-probe"} == 0
         for: 5m
