@@ -16,6 +16,7 @@ use crate::config::{self, Environment, Settings};
 use crate::diagnose::{oidc, trust};
 use crate::engine::roots::TrustStore;
 use crate::engine::{self, Engine};
+use crate::model::secret::SecretPath;
 use crate::model::trust::{BundleCheck, CertCheck, Roots, TrustSettings};
 use crate::model::{
     Check, Client, ClientChoice, Finding, NetworkCheck, Probe, ProbeResult, Report, Secret,
@@ -65,7 +66,7 @@ fn certificates(bytes: &[u8]) -> Vec<ProbeResult> {
     let cert = CertCheck {
         file: file.clone(),
         sans,
-        key: Some(file.clone()),
+        key: Some(SecretPath::new(&file)),
         readable_by: None,
         trust,
         choice,

@@ -83,7 +83,7 @@ impl CheckArgs {
         if let Some(process) = environment.process.as_ref().filter(|_| !self.dry_run) {
             environment.network = observe::process::enter(process);
         }
-        let probes = self.probes(&environment)?;
+        let probes = self.probes(&environment, &mut notes)?;
         // It holds all of the process's variables and arguments, which may be secrets.
         drop(environment);
         if probes.is_empty() {
@@ -109,7 +109,11 @@ impl CheckArgs {
     }
 
     /// Targets, then the config's probes, then profiles. Top-level keys fill in unset flags.
-    fn probes(&mut self, environment: &Environment) -> Result<Vec<Probe>, Error> {
+    fn probes(
+        &mut self,
+        environment: &Environment,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<Probe>, Error> {
         let targets = targets::gather(std::mem::take(&mut self.targets), &self.targets_file)?;
         if let Some(file) = self.body_file.take() {
             self.request.body = Some(curl::body_in(file)?);
@@ -126,6 +130,7 @@ impl CheckArgs {
                 let for_file = if self.profile.is_empty() { &set } else { &BTreeMap::new() };
                 let config =
                     config::load_with(file, &self.settings, &self.request, for_file, environment)?;
+                notes.extend(config.warning.map(|warning| warning.to_string()));
                 let format = config.run.output.map(|name| {
                     values::one_of(&name.value)
                         .map_err(|why| Error::at(file, name.referenced.line(), why))

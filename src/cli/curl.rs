@@ -60,11 +60,11 @@ impl CurlFlags {
     }
 }
 
-/// The file's bytes as they are.
+/// The file's text, with its line ends as they are.
 pub fn body_in(file: PathBuf) -> Result<Secret, Error> {
     let bytes = input::read(&file).map_err(|error| Error::in_file(&file, error))?;
-    let text = String::from_utf8(bytes).map(Secret::new);
-    text.map_err(|_| {
+    let text = input::exact_text(&bytes).map(Secret::new);
+    text.ok_or_else(|| {
         Error::in_file(&file, "expected UTF-8 text; to send other bytes, use --upload")
     })
 }

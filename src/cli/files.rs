@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use super::Output;
 use crate::input::Error;
+use crate::model::secret::SecretPath;
 use crate::model::text::{count, printable};
 use crate::model::trust::{BundleCheck, CertCheck, TrustSettings};
 use crate::model::{Check, Client, ClientChoice, Probe, Report};
@@ -23,7 +24,7 @@ pub struct CertArgs {
     san: Vec<String>,
     /// The private key that must belong to it
     #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
+    key: Option<SecretPath>,
     /// The user who must be able to read the certificate and the key, as a name or an ID
     #[arg(long, value_name = "USER[:GROUP]", value_parser = account)]
     readable_by: Option<String>,
@@ -59,7 +60,7 @@ struct Rules {
     client: Option<Client>,
     /// A file with the password of a JKS or PKCS#12 store [default: changeit, or none]
     #[arg(long, value_name = "FILE")]
-    trust_store_password_file: Option<PathBuf>,
+    trust_store_password_file: Option<SecretPath>,
 }
 
 impl CertArgs {

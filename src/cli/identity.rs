@@ -13,6 +13,7 @@ use crate::config::{Environment, Settings, values};
 use crate::input::Error;
 use crate::model::identity::{Issuer, RequiredAccess};
 use crate::model::probe::DEFAULT_DEADLINE;
+use crate::model::secret::SecretPath;
 use crate::model::{Check, Client, Code, Probe, Severity, Status, Workload};
 
 #[derive(clap::Args)]
@@ -21,10 +22,10 @@ pub struct OidcArgs {
     issuer: Issuer,
     /// A PEM file with the cluster's signing key, which must be among the published keys
     #[arg(long, value_name = "FILE")]
-    signing_key: Option<PathBuf>,
+    signing_key: Option<SecretPath>,
     /// A projected token, whose issuer, audience, expiry and signature are checked
     #[arg(long, value_name = "FILE")]
-    token: Option<PathBuf>,
+    token: Option<SecretPath>,
     /// The audience that the token must have, such as openshift or sts.amazonaws.com
     #[arg(long, requires = "token")]
     audience: Option<String>,

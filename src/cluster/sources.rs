@@ -7,7 +7,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::abridged;
 use crate::input::tree::{Node, NodeValue};
-use crate::input::{self, Error, yaml};
+use crate::input::{self, Error, pasted_values, yaml};
 use crate::model::text::count;
 use crate::model::{Code, Finding, Severity};
 
@@ -98,6 +98,7 @@ impl SourceFile {
         };
         let (mut any_taken, mut non_manifests) = (false, Vec::new());
         let read = yaml::parse_all::<Node>(&self.path, &text).and_then(|nodes| {
+            nodes.iter().try_for_each(|node| pasted_values::check_keys(&self.path, node))?;
             let mut documents = Vec::new();
             nodes.iter().for_each(|node| unpack(node, None, &mut documents));
             for document in documents {

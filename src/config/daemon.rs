@@ -11,8 +11,9 @@ use serde::de::{self, Deserialize, Deserializer};
 use url::Url;
 
 use super::keys::keys;
-use super::values::{Commas, FilePath, OneOf};
+use super::values::{Commas, FilePath, OneOf, SecretFile};
 use crate::input::yaml::Parsed;
+use crate::model::secret::SecretPath;
 use crate::model::{Host, Secret};
 
 keys! {
@@ -29,7 +30,7 @@ keys! {
 keys! {
     struct WebhookKeys {
         url: WebhookUrl => Parsed<WebhookUrl>,
-        url_file: PathBuf,
+        url_file: SecretPath => SecretFile,
         after_failures: FailureCount => Parsed<FailureCount>,
         proxy: WebhookProxy => Parsed<WebhookProxy>,
         trust_bundle: PathBuf => FilePath,
@@ -85,7 +86,7 @@ pub struct Webhook {
 pub enum Receiver {
     Url(WebhookUrl),
     /// Holds the URL.
-    File(PathBuf),
+    File(SecretPath),
 }
 
 /// A chat service's URL is its password too.

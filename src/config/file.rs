@@ -14,11 +14,12 @@ use super::daemon::DaemonKeys;
 use super::identity::{IdentityKeys, ServerKeys};
 use super::keys::{Keys, keys};
 use super::labels::LabelKeys;
-use super::values::{self, AttemptCount, FilePath, List, Time};
+use super::values::{self, AttemptCount, FilePath, List, SecretFile, Time};
 use super::{Environment, RequestKeys, Settings, profile};
 use crate::input::yaml::{self, Parsed, Spanned};
-use crate::input::{self, Error};
+use crate::input::{self, Error, pasted_values};
 use crate::model::probe::{DEFAULT_INTERVAL, Expect, Request};
+use crate::model::secret::SecretPath;
 use crate::model::trust::{BundleCheck, CertCheck};
 use crate::model::{Check, Labels, NetworkCheck, Probe, Target, Workload};
 use crate::route::proxy_url;
@@ -37,6 +38,8 @@ pub struct Config {
     pub run: RunKeys,
     /// The folder at which relative paths start.
     pub base: PathBuf,
+    /// A value that is valid, but probably not what its author meant.
+    pub warning: Option<Error>,
 }
 
 keys! {
@@ -94,7 +97,7 @@ keys! {
     struct CertKeys {
         cert: PathBuf => FilePath,
         san: Vec<String> => List<String>,
-        key: PathBuf => FilePath,
+        key: SecretPath => SecretFile,
         readable_by: String,
     }
 }
@@ -118,7 +121,10 @@ pub fn load_with(
     set: &BTreeMap<String, String>,
     environment: &Environment,
 ) -> Result<Config, Error> {
-    let mut top: TopLevelKeys = yaml::parse(file, &input::read_text(file)?)?;
+    let text = input::read_text(file)?;
+    let mut top: TopLevelKeys = yaml::parse(file, &text)?;
+    let warning = pasted_values::warning(file, &text);
+    drop(text);
     let base = file.parent().unwrap_or(Path::new(""));
     top.settings.resolve_paths(base);
     top.request.resolve_paths(base);
@@ -171,6 +177,7 @@ pub fn load_with(
         daemon: top.daemon,
         run: top.run,
         base: base.into(),
+        warning,
     })
 }
 
@@ -239,7 +246,8 @@ impl Defaults<'_> {
             (target.to_string(), Check::Network(NetworkCheck { target, workload, request, expect }))
         } else if let Some(file) = within(&entry.cert.cert) {
             let CertKeys { san, key, readable_by, .. } = entry.cert.clone();
-            let (sans, key) = (san.unwrap_or_default(), within(&key));
+            let sans = san.unwrap_or_default();
+            let key = key.map(|file| values::secret_path_from(self.base, &file));
             // The top's bundle is for egress. A node's own certificates have other CAs.
             let trust = entry.settings.trust_bundle.as_ref().map(|_| workload.trust.clone());
             let check = CertCheck { sans, key, readable_by, trust, choice, file };
@@ -266,9 +274,8 @@ impl Defaults<'_> {
             return Arc::clone(&self.workload);
         }
         let mut last = self.last_workload.borrow_mut();
-        let password_line = |settings: &Settings| settings.proxy_password_file.as_ref()?.line;
         if let Some((settings, workload)) = &*last
-            && (settings, password_line(settings)) == (own, password_line(own))
+            && (settings, settings.secret_lines()) == (own, own.secret_lines())
         {
             return Arc::clone(workload);
         }

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::keys::keys;
-use super::values::{self, FilePath, List};
+use super::values::{self, List, SecretFile};
 use crate::input::yaml::Parsed;
 use crate::model::Workload;
 use crate::model::identity::{
     AccessCheck, ApiServer, IdentityCheck, Issuer, ManifestCheck, OidcCheck, RequiredAccess,
 };
+use crate::model::secret::SecretPath;
 use crate::model::text::list;
 
 keys! {
     pub struct IdentityKeys {
         oidc: Issuer => Parsed<Issuer>,
-        signing_key: PathBuf,
-        token: PathBuf,
+        signing_key: SecretPath => SecretFile,
+        token: SecretPath => SecretFile,
         audience: String,
         rbac: Vec<PathBuf> => List<PathBuf>,
         need: Vec<RequiredAccess> => List<RequiredAccess>,
@@ -37,7 +38,7 @@ keys! {
         /// The cluster's kubeconfig
         /// [default: KUBECONFIG, ~/.kube/config, or the pod's service account]
         #[arg(long, value_name = "FILE")]
-        kubeconfig: PathBuf => FilePath,
+        kubeconfig: SecretPath => SecretFile,
         /// The kubeconfig's context [default: its current one]
         #[arg(long, value_name = "NAME")]
         context: String,
@@ -47,7 +48,7 @@ keys! {
 impl ServerKeys {
     /// A relative path starts at `base`.
     pub fn api_server(&self, base: &Path, deadline: Duration) -> ApiServer {
-        let kubeconfig = self.kubeconfig.as_ref().map(|file| base.join(file));
+        let kubeconfig = self.kubeconfig.as_ref().map(|file| values::secret_path_from(base, file));
         ApiServer { kubeconfig, context: self.context.clone(), deadline }
     }
 }
@@ -61,14 +62,15 @@ impl IdentityKeys {
     ) -> Result<Option<IdentityCheck>, String> {
         self.validate()?;
         let path = |path: &PathBuf| base.join(path);
+        let secret = |file| values::secret_path_from(base, file);
         let server = self.server.api_server(base, workload.deadline);
         let namespace = self.namespace.clone().filter(|name| !name.is_empty());
         Ok(if let Some(issuer) = self.oidc.clone() {
             Some(IdentityCheck::Oidc(OidcCheck {
                 issuer,
                 workload: workload.clone(),
-                signing_key: self.signing_key.as_ref().map(path),
-                token: self.token.as_ref().map(path),
+                signing_key: self.signing_key.as_ref().map(secret),
+                token: self.token.as_ref().map(secret),
                 audience: self.audience.clone(),
             }))
         } else if let Some(needs) = self.need.clone() {
@@ -121,8 +123,8 @@ impl IdentityKeys {
             }
         }
         // A message about a missing file would print what was given in place of its path.
-        let is_content = |path: &PathBuf| {
-            let text = path.to_string_lossy();
+        let is_content = |file: &SecretPath| {
+            let text = file.path.to_string_lossy();
             text.starts_with("eyJ") || values::is_file_content(&text)
         };
         if self.token.iter().chain(&self.signing_key).any(is_content) {
@@ -156,7 +158,7 @@ mod tests {
         };
         assert_eq!(
             (access.user.as_deref(), access.server.kubeconfig),
-            (Some("me"), Some("/etc/probe/k".into()))
+            (Some("me"), Some(SecretPath::new("/etc/probe/k")))
         );
         assert_eq!(check("context: a"), Ok(None));
     }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::answer::AnswerKeys;
 use super::values::OneOf;
+use crate::input::pasted::unquoted;
 use crate::input::yaml::{self, Parsed, Spanned};
 use crate::input::{self, Error};
 use crate::model::probe::{Expect, ExpectedAnswer, Pattern, Request};
@@ -189,7 +190,7 @@ impl Profile {
     fn values<'a>(&'a self, set: &'a Values) -> Result<BTreeMap<&'a str, Option<&'a str>>, Error> {
         let value = |(key, parameter): (&'a String, &'a Parameter)| {
             let expected = parameter.description.as_deref().unwrap_or("a value");
-            let problem = match set.get(key).or(parameter.default.as_ref()).map(|v| v.trim()) {
+            let problem = match set.get(key).or(parameter.default.as_ref()).map(|v| unquoted(v)) {
                 Some(value) if parameter.accepts(value) => return Ok((&**key, Some(value))),
                 None if parameter.optional => return Ok((&**key, None)),
                 Some(_) => format!("the value of `{key}` does not fit; expected {expected}"),
@@ -278,7 +279,7 @@ struct ProfileEntry {
 
 impl ProfileEntry {
     fn need(&self, values: &BTreeMap<&str, Option<&str>>) -> Result<Option<Requirement>, String> {
-        let Some(target) = fill(&self.target, values)? else { return Ok(None) };
+        let Some(target) = fill(unquoted(&self.target), values)? else { return Ok(None) };
         let target: Target = target.parse().map_err(|error| format!("target: {error}"))?;
         if self.own_ca.is_some() && target.scheme != Scheme::Tcp {
             return Err("own_ca: expected a tcp:// target, since the probe lacks that CA".into());
@@ -388,6 +389,12 @@ mod tests {
             let error = built_in(name, pairs).unwrap_err();
             assert!(error.contains(words), "{error}");
         }
+    }
+
+    #[test]
+    fn typographic_quotes_are_no_part_of_a_host() {
+        let text = "parameters: {zone: {default: “east”}}\nprobes:\n- target: “a.{zone}.test”";
+        assert_eq!(own(text).unwrap()[0].target.to_string(), "https://a.east.test/");
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
+use crate::input::pasted;
 use crate::model::Secret;
 use crate::model::image::registry_name;
 use crate::model::secret::Login;
@@ -21,13 +22,17 @@ pub struct RegistryLogin {
 
 #[derive(Deserialize)]
 struct AuthFile {
+    #[serde(alias = "Auths")]
     auths: BTreeMap<String, AuthEntry>,
 }
 
+/// The runtimes are written in Go, which reads these keys in any letter case.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct AuthEntry {
+    #[serde(alias = "Auth")]
     auth: Option<String>,
+    #[serde(alias = "identityToken", alias = "IdentityToken")]
     identitytoken: Option<String>,
 }
 
@@ -38,10 +43,9 @@ pub fn login_for(
     repository: &str,
 ) -> Result<Option<RegistryLogin>, String> {
     let file: AuthFile = serde_json::from_str(secret.expose()).map_err(|error| {
-        format!(
-            "line {}: expected JSON of the form {{\"auths\": {{REGISTRY: {{\"auth\": …}}}}}}",
-            error.line()
-        )
+        let expected = r#"expected JSON of the form {"auths": {REGISTRY: {"auth": …}}}"#;
+        let why = pasted::in_json(secret.expose(), &error).unwrap_or(expected);
+        format!("line {}: {why}", error.line())
     })?;
     let wanted = format!("{}/{repository}/", registry_name(registry));
     let entries = file.auths.into_iter().map(|(key, entry)| (scope(&key), key, entry));
@@ -111,6 +115,8 @@ mod tests {
     fn an_error_gives_the_place_and_no_value() {
         for (text, words) in [
             ("{\n\"auths\": \"hunter2\"}", "line 2: expected JSON"),
+            ("{\n“auths”: “hunter2”}", "line 2: this line has typographic quotes"),
+            (r#"{"Auths": {"r.test": {"Auth": "hunter2"}}}"#, "in base64"),
             ("hunter2", "line 1: expected JSON"),
             (r#"{"auths": {"r.test": {"auth": "hunter2"}}}"#, "in base64"),
         ] {

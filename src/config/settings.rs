@@ -35,7 +35,7 @@ keys! {
         trust_bundle: PathBuf => FilePath,
         /// Holds the password of a JKS or PKCS#12 store [default: changeit, or none]
         #[arg(long, value_name = "FILE")]
-        trust_store_password_file: PathBuf => FilePath,
+        trust_store_password_file: SecretPath => SecretFile,
         /// Trusted on top of the workload's roots, to try a CA before installing it
         #[arg(long, value_name = "FILE")]
         extra_ca: PathBuf => FilePath,
@@ -204,19 +204,19 @@ impl Settings {
         self.proxy.is_some() || self.no_proxy.is_some()
     }
 
+    /// The lines of the keys that name files of secrets. `==` does not compare them.
+    pub(super) fn secret_lines(&self) -> [Option<u64>; 3] {
+        [&self.proxy_password_file, &self.trust_store_password_file, &self.authfile]
+            .map(|file| file.as_ref()?.line)
+    }
+
     /// Makes relative paths start at `base`.
     pub(super) fn resolve_paths(&mut self, base: &Path) {
         let secrets = self.proxy_password_file.iter_mut().chain(&mut self.authfile);
-        values::resolve_secret_paths(base, secrets);
+        values::resolve_secret_paths(base, secrets.chain(&mut self.trust_store_password_file));
         values::resolve_paths(
             base,
-            [
-                &mut self.certs_d,
-                &mut self.trust_bundle,
-                &mut self.trust_store_password_file,
-                &mut self.extra_ca,
-                &mut self.public_roots,
-            ],
+            [&mut self.certs_d, &mut self.trust_bundle, &mut self.extra_ca, &mut self.public_roots],
         );
     }
 }

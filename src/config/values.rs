@@ -168,5 +168,9 @@ pub fn resolve_paths<'a>(base: &Path, paths: impl IntoIterator<Item = &'a mut Op
 }
 
 pub fn resolve_secret_paths<'a>(base: &Path, files: impl IntoIterator<Item = &'a mut SecretPath>) {
-    files.into_iter().for_each(|file| file.path = base.join(&file.path));
+    files.into_iter().for_each(|file| *file = secret_path_from(base, file));
+}
+
+pub fn secret_path_from(base: &Path, file: &SecretPath) -> SecretPath {
+    SecretPath { path: base.join(&file.path), line: file.line }
 }

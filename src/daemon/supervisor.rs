@@ -167,13 +167,16 @@ impl Supervisor {
 
     /// Puts a config to use, and says how many probes it has.
     fn apply(&mut self, config: Config) -> String {
-        let Config { probes, daemon: keys, defaults, base, .. } = config;
+        let Config { probes, daemon: keys, defaults, base, warning, .. } = config;
         let level = self.overrides.log_level.or(keys.log_level).unwrap_or_default();
         log::configure(level, self.overrides.log_format.or(keys.log_format));
         let slots = self.schedule.replace(probes);
         let probes = count(slots.len(), "probe");
         let before = self.daemon.setup.replace(Rc::new(Setup { slots, keys, defaults, base }));
         events::close_removed_probes(&self.daemon, &before.slots);
+        for warning in warning.map(|it| it.to_string()).into_iter().chain(self.daemon.idle_note()) {
+            warn!(event = "config", "{warning}");
+        }
         probes
     }
 }

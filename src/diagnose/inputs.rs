@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use crate::model::observation::{BadFile, FileProblem};
+use crate::model::secret::key_with_line;
 use crate::model::text::duration;
 use crate::model::{Code, Finding, PerClient, Severity, Verdict};
 
@@ -53,7 +54,6 @@ fn time_lost(lag: Duration, elapsed: Duration) -> String {
 }
 
 pub fn bad_file(BadFile { path, key, line, problem }: &BadFile) -> Finding {
-    let place = line.map(|line| format!(" on line {line} of the config")).unwrap_or_default();
     let (code, why, fix) = match problem {
         FileProblem::Local(why) => return cannot_run(&format!("reading {key}: {why}")),
         FileProblem::Io(
@@ -81,7 +81,7 @@ pub fn bad_file(BadFile { path, key, line, problem }: &BadFile) -> Finding {
         .evidence_from(path.ends_with("***").then_some(
             "the rest of the path is not shown, since it may be the secret itself".into(),
         ))
-        .fix(format!("{fix}, or correct {key}{place}."));
+        .fix(format!("{fix}, or correct {}.", key_with_line(key, *line)));
     about_the_probe(finding)
 }
 

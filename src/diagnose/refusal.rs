@@ -4,6 +4,7 @@ use super::attribution::{Attribution, Reason, Refusal};
 use super::facts::Facts;
 use super::page::{self, page_says};
 use super::proxy::not_a_proxy;
+use crate::input;
 use crate::model::observation::{Response, SocksReply};
 use crate::model::secret::Login;
 use crate::model::text::{excerpt, list};
@@ -256,6 +257,7 @@ fn rejected(login: &Login) -> Finding {
         format!("password of user {}", login.user)
     };
     let is_ascii = login.user.is_ascii() && login.password.expose().is_ascii();
+    let password = login.password.expose();
     let sent_as = if login.is_latin1 { "Latin-1" } else { "UTF-8" };
     Finding::fail(Code::ProxyAuthRejected, format!("The proxy rejects the {whose}."))
         .evidence_from((!is_ascii).then(|| {
@@ -263,6 +265,9 @@ fn rejected(login: &Login) -> Finding {
                 "they are not ASCII and were sent as {sent_as}; the proxy may expect another \
                  encoding"
             )
+        }))
+        .evidence_from((input::pasted::unquoted(password) != password).then(|| {
+            "the password has spaces or quotes around it, and they were sent as part of it".into()
         }))
         .fix(
             "Check that the password is current and the account is not locked. In a URL, write a \

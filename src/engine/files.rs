@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::roots::{TrustStore, read_bundle};
 use crate::diagnose::trust::{bundle::of_roots, file, listing};
 use crate::input;
+use crate::model::secret::key_with_line;
 use crate::model::text::count;
 use crate::model::trust::{Access, BundleCheck, CertCheck};
 use crate::model::{ClientChoice, Finding, PerClient};
@@ -28,7 +29,7 @@ pub fn cert(check: &CertCheck, store: &TrustStore, now: Timestamp) -> Outcome {
     let key = check
         .key
         .as_ref()
-        .and_then(|path| Some((path, read(check, "key", path, &mut outcome.findings)?)));
+        .and_then(|key| Some((&key.path, read(check, "key", &key.path, &mut outcome.findings)?)));
     let Some(content) = content else { return outcome };
     let certs: Vec<_> = content.certs().map(|(_, cert)| cert).take(LONGEST_CHAIN).collect();
     // Were the first block beyond repair, its issuer would pass for the file's certificate.
@@ -52,7 +53,7 @@ pub fn cert(check: &CertCheck, store: &TrustStore, now: Timestamp) -> Outcome {
 
 pub fn bundle(check: &BundleCheck, now: Timestamp) -> Outcome {
     let mut outcome = outcome_for(&check.file, check.choice);
-    let read = |path| read_bundle(path, check.password_file.as_deref());
+    let read = |path| read_bundle(path, check.password_file.as_ref());
     let original = read(&check.file);
     outcome.findings = listing::findings(&original, check.choice, now);
     if let Some(bundle) = original.bundle() {
@@ -78,9 +79,11 @@ fn read(
     path: &Path,
     findings: &mut Vec<Finding>,
 ) -> Option<Vec<u8>> {
-    let shown = if check.key.as_deref() == Some(path) { &input::existing_part(path) } else { path };
-    let content =
-        input::read(path).map_err(|error| findings.push(file::not_read(what, shown, &error))).ok();
+    let key = check.key.as_ref().filter(|key| key.path == path);
+    let shown = if key.is_some() { &input::existing_part(path) } else { path };
+    let named_by = key.map(|key| format!("the path is from {}", key_with_line("key", key.line)));
+    let not_read = |error| file::not_read(what, shown, &error).evidence_from(named_by);
+    let content = input::read(path).map_err(|error| findings.push(not_read(error))).ok();
     if let Some(user) = check.readable_by.as_ref().filter(|_| shown == path) {
         let access = access::of(user, path);
         // A file that we cannot reach ourselves has its finding already.

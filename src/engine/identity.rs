@@ -1,6 +1,5 @@
 //! Runs the checks on the credential path.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,7 @@ use crate::input::{self, Error};
 use crate::model::identity::{ApiServer, IdentityCheck, OidcCheck};
 use crate::model::observation::{Response, is_much_lag};
 use crate::model::report::Timings;
+use crate::model::secret::SecretPath;
 use crate::model::text::millis;
 use crate::model::{Code, Finding, NetworkCheck, Severity, Target, Workload};
 use crate::outcome::Outcome;
@@ -71,7 +71,7 @@ async fn issuer(run: NetworkRun<'_>, check: &OidcCheck) -> Result<Outcome, Error
     result.timings =
         result.timings.map(|phases| with_total(phases, started, check.workload.deadline));
     if let Some(file) = check.token.clone() {
-        let text = input::off_thread(move || Ok(input::read_secret(&file))).await?;
+        let text = input::off_thread(move || Ok(input::read_secret(&file, "token"))).await?;
         result.findings.extend(match Token::read(text.as_deref().map_err(Error::to_string)) {
             Ok(token) => token.findings(
                 &check.issuer,
@@ -85,9 +85,10 @@ async fn issuer(run: NetworkRun<'_>, check: &OidcCheck) -> Result<Outcome, Error
     Ok(Outcome { summary: keys.map(|keys| keys.outcome()).or(result.summary), ..result })
 }
 
-fn signing_keys(file: &Path) -> Result<Vec<SigningKey>, Error> {
-    SigningKey::read_all(&input::read_secret(file)?)
-        .map_err(|message| Error::in_file(file, message))
+fn signing_keys(file: &SecretPath) -> Result<Vec<SigningKey>, Error> {
+    const KEY: &str = "signing_key";
+    SigningKey::read_all(&input::read_secret(file, KEY)?)
+        .map_err(|why| Error::in_secret(file, KEY, why))
 }
 
 /// The result describes the last request that was made, and has the findings of both.

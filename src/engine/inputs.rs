@@ -24,8 +24,9 @@ use crate::route::proxy_url::names_only_a_user;
 #[derive(Default)]
 pub struct InputReader {
     pub store: Arc<TrustStore>,
-    /// With whether the folders of further roots are read at once.
-    loading: SharedCalls<(TrustSettings, bool), Arc<Trust>>,
+    /// With whether the folders of further roots are read at once, and the config's line that an
+    /// error about the password file names.
+    loading: SharedCalls<(TrustSettings, bool, Option<u64>), Arc<Trust>>,
     pub secrets: SecretFiles,
     pub registry_certs: SharedCalls<(Vec<PathBuf>, Option<Process>), RegistryCerts>,
     /// The checks that are running or still reading, each with its `ProbeReads::turn`.
@@ -100,14 +101,15 @@ impl InputReader {
         with_folders: bool,
     ) -> background::Called<Arc<Trust>> {
         let store = Arc::clone(&self.store);
-        let load = move |(settings, with_folders): &(TrustSettings, bool)| {
+        let load = move |(settings, with_folders, _): &(TrustSettings, bool, _)| {
             let trust = store.load(settings);
             if *with_folders {
                 trust.load_reserves();
             }
             trust
         };
-        self.loading.call(&(settings.clone(), with_folders), load).await
+        let line = settings.password_file.as_ref().and_then(|file| file.line);
+        self.loading.call(&(settings.clone(), with_folders, line), load).await
     }
 
     pub async fn with_password(

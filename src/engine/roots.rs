@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::client::profile::{ExtraLocation, KeyStoreLocation, RootFile, RootLocations};
+use crate::input::Error;
+use crate::model::secret::SecretPath;
 use crate::model::trust::{Roots, TrustSettings, WithoutSystemRoots};
 use crate::model::{Client, PerClient, Secret};
 use crate::observe::files::bundles::{BundleCache, BundleReader, Expected};
@@ -51,7 +53,10 @@ impl TrustStore {
         let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         let previous = loaded().get(settings).cloned();
         let previous = previous.as_ref();
-        if let Some(current) = previous.filter(|it| it.watch.is_current() && it.own.is_current()) {
+        // The error for a missing password file has a line of the config, which may have moved.
+        let can_reuse = settings.password_file.as_ref().is_none_or(|file| file.path.exists());
+        let is_current = |it: &&Loaded| can_reuse && it.watch.is_current() && it.own.is_current();
+        if let Some(current) = previous.filter(is_current) {
             return Arc::clone(&current.trust);
         }
         let watch = Arc::new(BundleReader::new(Arc::clone(&self.parsed), settings.process.clone()));
@@ -71,7 +76,7 @@ impl TrustStore {
 }
 
 /// Reads one file or folder as a bundle, once.
-pub fn read_bundle(path: &Path, password_file: Option<&Path>) -> Arc<BundleSource> {
+pub fn read_bundle(path: &Path, password_file: Option<&SecretPath>) -> Arc<BundleSource> {
     let reader = BundleReader::new(Arc::default(), None);
     given(&reader, &reader, path, password_file)
 }
@@ -81,7 +86,7 @@ fn given(
     watch: &BundleReader,
     own: &BundleReader,
     path: &Path,
-    password_file: Option<&Path>,
+    password_file: Option<&SecretPath>,
 ) -> Arc<BundleSource> {
     match passwords(own, password_file, vec![Some(Secret::new("changeit")), None]) {
         Ok(passwords) => watch.source(Origin::Given, path, Expected::Any(&passwords)),
@@ -89,17 +94,19 @@ fn given(
     }
 }
 
-/// The one in the file, if there is a file. Its path is not shown: it may be the password itself.
+/// The one in the file, if there is a file: as it is, then without the spaces around it.
 fn passwords(
     own: &BundleReader,
-    file: Option<&Path>,
+    file: Option<&SecretPath>,
     otherwise: Vec<Option<Secret>>,
 ) -> io::Result<Vec<Option<Secret>>> {
     let Some(file) = file else { return Ok(otherwise) };
-    let password = own.password(file).map_err(|error| {
-        io::Error::other(format!("the file that is to hold its password cannot be read: {error}"))
-    });
-    Ok(vec![Some(password?)])
+    let password = own.password(&file.path).map_err(|why| {
+        let error = Error::in_secret(file, "trust_store_password_file", why);
+        io::Error::other(format!("cannot use its password file {error}"))
+    })?;
+    let trimmed = Some(Secret::new(password.expose().trim())).filter(|it| *it != password);
+    Ok([password].into_iter().chain(trimmed).map(Some).collect())
 }
 
 fn unread(origin: Origin, path: Option<PathBuf>, error: io::Error) -> Arc<BundleSource> {
@@ -126,7 +133,7 @@ impl Loader<'_> {
             Roots::System => self.system(public()),
             Roots::File(path) => {
                 let source =
-                    given(self.watch, self.own, path, self.settings.password_file.as_deref());
+                    given(self.watch, self.own, path, self.settings.password_file.as_ref());
                 if self.settings.optional && is_absent(&source) {
                     let mut trust = self.system(public());
                     trust.passed_over = Some(source);
@@ -138,7 +145,7 @@ impl Loader<'_> {
             Roots::KeyStore { label, path, bytes, password } => {
                 let (origin, own) =
                     (Origin::Inline { label: label.clone(), is_set: true }, vec![password.clone()]);
-                let passwords = passwords(self.own, self.settings.password_file.as_deref(), own);
+                let passwords = passwords(self.own, self.settings.password_file.as_ref(), own);
                 let content = passwords.and_then(|passwords| {
                     let store = Bundle::is_key_store(bytes)
                         .then(|| Bundle::of_key_store(bytes, &passwords));
@@ -271,7 +278,7 @@ impl Loader<'_> {
     ) -> Arc<BundleSource> {
         let own_password = vec![location.password.clone()];
         let passwords =
-            match passwords(self.own, self.settings.password_file.as_deref(), own_password) {
+            match passwords(self.own, self.settings.password_file.as_ref(), own_password) {
                 Ok(passwords) => passwords,
                 Err(error) => return unread(Origin::Runtime, None, error),
             };

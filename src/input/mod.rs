@@ -2,6 +2,7 @@
 
 pub mod background;
 pub mod pasted;
+pub mod pasted_values;
 mod threads;
 pub mod tree;
 pub mod yaml;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use crate::model::secret::{SecretPath, key_with_line};
 use crate::model::text::{duration, printable};
 
 /// The largest config, install-config, manifest, bundle or certificate file.
@@ -32,6 +34,12 @@ impl Error {
 
     pub fn in_file(file: &Path, message: impl fmt::Display) -> Self {
         Self(format!("{}: {message}", file.display()))
+    }
+
+    /// For a file of secrets that the config names under `key`.
+    pub fn in_secret(file: &SecretPath, key: &str, message: impl fmt::Display) -> Self {
+        let key = key_with_line(key, file.line);
+        Self::in_file(&existing_part(&file.path), format!("{message}; check {key}"))
     }
 
     pub fn at(file: &Path, line: u64, message: impl fmt::Display) -> Self {
@@ -68,10 +76,9 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     read(path).map(|bytes| text(&bytes)).map_err(|error| Error::in_file(path, error))
 }
 
-/// As `read_text`, for a file that holds a secret.
-pub fn read_secret(path: &Path) -> Result<String, Error> {
-    let unread = |error| Error::in_file(&existing_part(path), error);
-    read(path).map(|bytes| text(&bytes)).map_err(unread)
+/// As `read_text`, for a file of secrets that the config names under `key`.
+pub fn read_secret(file: &SecretPath, key: &str) -> Result<String, Error> {
+    read(&file.path).map(|bytes| text(&bytes)).map_err(|why| Error::in_secret(file, key, why))
 }
 
 /// The path of a file of secrets, as far as it exists. The rest may be the secret itself, given in
@@ -121,4 +128,50 @@ pub async fn off_thread<T: Send + 'static>(
 /// UTF-8, or the encoding that a byte-order mark names.
 pub fn text(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+/// As `text`, but `None` where a byte is not valid in that encoding.
+pub fn exact_text(bytes: &[u8]) -> Option<String> {
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    (!has_errors).then(|| text.into_owned())
+}
+
+/// Each line with its number. A line ends with LF, CRLF or CR.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (&str, u64)> {
+    text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r')).zip(1..)
+}
+
+/// The only line that is not blank, in a file that holds one value. Spaces around it are kept,
+/// since a password may have them. An error never quotes the text.
+pub fn only_line(text: &str) -> Result<&str, String> {
+    if text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        return Err(pasted::NOT_UTF8.into());
+    }
+    let mut lines = numbered_lines(text).filter(|(line, _)| !pasted::trim(line).is_empty());
+    match (lines.next(), lines.next()) {
+        (None, _) => Err("it is empty".into()),
+        (Some((line, _)), None) => Ok(line.trim_matches(pasted::ZERO_WIDTH)),
+        (Some((_, first)), Some((_, second))) => Err(format!(
+            "lines {first} and {second} both have text; expected only the value, with no title \
+             or comment"
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn blank_lines_around_a_value_do_not_change_it(
+            before in "([ \t]{0,2}(\n|\r\n|\r)){0,2}",
+            value in " ?[!-~é][ -~]{0,9}",
+            after in "\u{200b}?((\n|\r\n|\r)[ \t\u{a0}]{0,2}){0,3}",
+        ) {
+            assert_eq!(only_line(&format!("{before}{value}{after}")), Ok(&*value));
+        }
+    }
 }

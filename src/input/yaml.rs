@@ -114,10 +114,28 @@ fn options() -> Options {
 }
 
 fn explain(file: &Path, text: &str, error: &serde_saphyr::Error) -> Error {
-    pasted::damage(file, text).unwrap_or_else(|| match error.location() {
-        Some(location) => Error::at(file, location.line(), message(error)),
+    let known_cause = pasted::damage(file, text).or_else(|| title(file, text));
+    known_cause.unwrap_or_else(|| match error.location().map(|location| location.line()) {
+        Some(line) if is_indented_with_tab(text, line) && message(error).contains("tab") => {
+            Error::at(file, line, "this line is indented with a tab; YAML needs spaces")
+        }
+        Some(line) => Error::at(file, line, message(error)),
         None => Error::in_file(file, message(error)),
     })
+}
+
+/// A first line of plain words, where every file that is read here has keys or a list.
+fn title(file: &Path, text: &str) -> Option<Error> {
+    let mut lines = text.lines().map(str::trim).zip(1..);
+    let (first, number) = lines.find(|(line, _)| !line.is_empty() && !line.starts_with('#'))?;
+    let is_title = first.starts_with(char::is_alphanumeric) && !first.contains(':');
+    let why = "expected `key: value`; start a title or a comment with #";
+    is_title.then(|| Error::at(file, number, why))
+}
+
+fn is_indented_with_tab(text: &str, number: u64) -> bool {
+    let mut lines = text.lines().zip(1..);
+    lines.any(|(line, at)| at == number && line.trim_start_matches(' ').starts_with('\t'))
 }
 
 fn message(error: &serde_saphyr::Error) -> String {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::secret::SecretPath;
 use super::text::list;
 use super::{Target, Workload};
 
@@ -23,8 +24,8 @@ pub struct OidcCheck {
     pub issuer: Issuer,
     /// The route, roots and deadline that the documents are fetched with.
     pub workload: Arc<Workload>,
-    pub signing_key: Option<PathBuf>,
-    pub token: Option<PathBuf>,
+    pub signing_key: Option<SecretPath>,
+    pub token: Option<SecretPath>,
     /// What the token's `aud` must include.
     pub audience: Option<String>,
 }
@@ -75,7 +76,7 @@ pub struct ManifestCheck {
 /// How to reach a cluster. What is `None` is found as kubectl finds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApiServer {
-    pub kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<SecretPath>,
     pub context: Option<String>,
     /// For all of a check's requests together.
     pub deadline: Duration,

@@ -72,6 +72,11 @@ impl SecretPath {
     }
 }
 
+/// `token on line 7 of the config`, or only the key where a flag gave the value.
+pub fn key_with_line(key: &str, line: Option<u64>) -> String {
+    line.map_or_else(|| key.into(), |line| format!("{key} on line {line} of the config"))
+}
+
 impl From<OsString> for SecretPath {
     fn from(path: OsString) -> Self {
         Self::new(path)
@@ -81,6 +86,12 @@ impl From<OsString> for SecretPath {
 impl PartialEq for SecretPath {
     fn eq(&self, other: &Self) -> bool {
         self.path == other.path
+    }
+}
+
+impl std::hash::Hash for SecretPath {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.path.hash(state);
     }
 }
 

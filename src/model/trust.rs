@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::program::RuntimeSettings;
 use super::report::CertReport;
+use super::secret::SecretPath;
 use super::{Client, ClientChoice, PerClient, Secret, Verdict};
 
 /// Everything that decides which roots a workload trusts.
@@ -23,7 +24,7 @@ pub struct TrustSettings {
     /// The chosen client, where it is not one of those that are always judged.
     pub also_judged: Option<Client>,
     /// Holds the password of a key store.
-    pub password_file: Option<PathBuf>,
+    pub password_file: Option<SecretPath>,
     /// Trusted on top of each client's roots. Like `password_file`, this file is outside the
     /// process's root.
     pub extra_ca: Option<PathBuf>,
@@ -233,7 +234,7 @@ impl Chain {
 pub struct CertCheck {
     pub file: PathBuf,
     pub sans: Vec<String>,
-    pub key: Option<PathBuf>,
+    pub key: Option<SecretPath>,
     /// `USER[:GROUP]`, as names or numbers.
     pub readable_by: Option<String>,
     /// The chain is checked where this is given.
@@ -246,7 +247,7 @@ pub struct BundleCheck {
     pub file: PathBuf,
     pub copy: Option<PathBuf>,
     /// Holds the password of a key store.
-    pub password_file: Option<PathBuf>,
+    pub password_file: Option<SecretPath>,
     pub choice: ClientChoice,
 }
 

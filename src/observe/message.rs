@@ -85,7 +85,7 @@ impl Confidential {
             keep: if keeps_body { MAX_BODY_BYTES } else { ERROR_PAGE_BYTES },
         };
         for (name, source) in &request.headers {
-            message.headers.append(name, header_value(source, files).await?);
+            message.headers.append(name, header_value(name.as_str(), source, files).await?);
         }
         if let Some(value) = target.login.as_deref().and_then(basic) {
             message.headers.entry(header::AUTHORIZATION).or_insert(value);
@@ -185,7 +185,11 @@ impl Message {
     }
 }
 
-async fn header_value(source: &SecretSource, files: &SecretFiles) -> Result<HeaderValue, BadFile> {
+async fn header_value(
+    name: &str,
+    source: &SecretSource,
+    files: &SecretFiles,
+) -> Result<HeaderValue, BadFile> {
     const KEY: &str = "header_files";
     let file = match source {
         // The config has checked it.
@@ -194,8 +198,11 @@ async fn header_value(source: &SecretSource, files: &SecretFiles) -> Result<Head
         }
         SecretSource::File(file) => file,
     };
-    sensitive(files.line(file, KEY).await?.expose().trim())
-        .ok_or_else(|| BadFile::invalid(file, KEY, "a header cannot hold control characters"))
+    let line = files.line(file, KEY).await?;
+    // A file for curl's `-H @FILE` has the name too.
+    let named = line.expose().split_once(':').filter(|it| it.0.trim().eq_ignore_ascii_case(name));
+    sensitive(named.map_or(line.expose(), |(_, value)| value).trim())
+        .ok_or_else(|| BadFile::invalid(file, KEY, "expected only printable ASCII characters"))
 }
 
 fn basic(login: &Login) -> Option<HeaderValue> {

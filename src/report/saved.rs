@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::input::pasted;
 use crate::model::text::{excerpt, list};
 use crate::model::{Client, Report};
 
@@ -26,7 +27,9 @@ pub fn parse(text: &str) -> Result<Report, String> {
         } else {
             excerpt(&detail)
         };
-        format!("expected a report that was saved with --output json: {detail}")
+        let cause = pasted::in_json(text, &error).map(|cause| format!("; {cause}"));
+        let cause = cause.unwrap_or_default();
+        format!("expected a report that was saved with --output json: {detail}{cause}")
     };
     match serde_json::from_str(text).map_err(wrong)? {
         SchemaOnly { schema: 1 } => {}

@@ -46,7 +46,7 @@ fn targets_come_from_stdin_or_a_file_however_it_was_saved() {
     report.named("https://a.test/").is("/status", "skip");
     report.named("https://b.test/").is("/status", "skip");
     let titled = egress_probe(["check", "--dry-run", "-"]).stdin("\nOur hosts\na.test\n");
-    titled.is_refused(&["line 2", "start a title or a remark with #"]);
+    titled.is_refused(&["line 2", "start a title or a comment with #"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod support;
 mod clients;
 mod config;
 mod daemon;
+mod files;
 mod habits;
 mod identity;
 mod log;

@@ -38,6 +38,7 @@ fn each_kind_of_store_opens_as_it_does_for_java() {
         let folder = Folder::new();
         let store = by_keytool(&folder, kind, options);
         listed(&folder, &store, Some(PASSWORD)).passes().is("/outcome", "1 certificate");
+        listed(&folder, &store, Some(&format!("\r\n{PASSWORD} "))).passes();
         for (password, fails) in [(None, needs_password), (Some(TOKEN), checks_it)] {
             let report = listed(&folder, &store, password);
             assert_eq!(report["status"] == "fail", fails, "{kind} {options:?} {password:?}");

@@ -5,10 +5,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
 use kube::Config;
 use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use secrecy::ExposeSecret;
 
 use crate::client::setting;
 use crate::input::tree::Node;
@@ -25,7 +27,12 @@ pub fn load(server: &ApiServer) -> Result<(Config, Option<Proxy>), Error> {
         Some(first) => {
             let merged = files.iter().try_fold(Kubeconfig::default(), |merged, file| {
                 let next = Kubeconfig::read_from(file).and_then(|next| merged.merge(next));
-                next.map_err(|error| unreadable(file, error))
+                next.map_err(|error| match (error, &server.kubeconfig) {
+                    (KubeconfigError::ReadConfig(why, _), Some(named)) => {
+                        Error::in_secret(named, "kubeconfig", why)
+                    }
+                    (error, _) => unreadable(file, error),
+                })
             })?;
             of_context(merged, server.context.clone()).map_err(|why| Error::in_file(first, why))?
         }
@@ -37,6 +44,13 @@ pub fn load(server: &ApiServer) -> Result<(Config, Option<Proxy>), Error> {
     // kube would read the CA and the token again each minute, on the runtime thread.
     config.root_cert_file = None;
     read_token(&mut config.auth_info)?;
+    // kube panics on a token that cannot be sent in a header.
+    let token = config.auth_info.token.as_ref();
+    if token.is_some_and(|token| HeaderValue::from_str(token.expose_secret()).is_err()) {
+        let why = "the user's token has a line break or a character that is not ASCII, such as a \
+                   typographic quote; copy it again";
+        return Err(files.first().map_or(Error::new(why), |file| Error::in_file(file, why)));
+    }
     Ok((config, proxy))
 }
 
@@ -128,7 +142,7 @@ fn given(value: &Option<String>) -> Option<&str> {
 
 fn files(server: &ApiServer) -> Vec<PathBuf> {
     if let Some(file) = &server.kubeconfig {
-        return vec![file.clone()];
+        return vec![file.path.clone()];
     }
     let Some(list) = env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) else {
         let default = env::home_dir().map(|home| home.join(".kube/config"));

@@ -235,6 +235,7 @@ fn read_markers(
 
 fn rules(holder: &Node, file: &Arc<Path>) -> Result<Vec<PolicyRule>, Error> {
     let rule = |node: &Node| {
+        input::pasted_values::check_values(file, node)?;
         let strings = |key| -> Result<Vec<String>, Error> {
             let string = |item: &Node| match item.text() {
                 Some(text) => Ok(text.to_owned()),

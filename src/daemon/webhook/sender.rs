@@ -9,9 +9,12 @@ use reqwest::{Certificate, Client, Proxy, StatusCode, header};
 use tokio::time::timeout;
 
 use crate::config::daemon::{Receiver, Webhook, WebhookUrl};
+use crate::config::values;
 use crate::daemon::client;
-use crate::input::{self, background};
+use crate::input::{self, Error, background, pasted};
 use crate::model::Secret;
+use crate::model::secret::SecretPath;
+use crate::pki::bundle::Bundle;
 
 const ATTEMPT_TIME: Duration = Duration::from_secs(10);
 
@@ -51,9 +54,9 @@ impl WebhookSender {
         let WebhookUrl(url) = match &hook.receiver {
             Receiver::Url(url) => url.clone(),
             Receiver::File(file) => {
-                let path = base.join(file);
-                let text = self.read(path.display().to_string(), move || text(&path)).await?;
-                text.parse().map_err(|error| format!("{}: {error}", file.display()))?
+                let file = values::secret_path_from(base, file);
+                let what = file.path.display().to_string();
+                self.read(what, move || url_in(&file).map_err(|error| error.to_string())).await?
             }
         };
         let (proxy, bundle) =
@@ -83,8 +86,20 @@ impl WebhookSender {
     }
 }
 
-fn text(file: &Path) -> Result<String, String> {
-    input::read_secret(file).map_err(|error| error.to_string())
+fn url_in(file: &SecretPath) -> Result<WebhookUrl, Error> {
+    const KEY: &str = "url_file";
+    let text = input::read_secret(file, KEY)?;
+    let url = input::only_line(&text).and_then(|line| Ok(pasted::unquoted(line).parse()?));
+    url.map_err(|why| Error::in_secret(file, KEY, why))
+}
+
+/// Every certificate that can be recovered, however the file was saved.
+fn roots_in(file: &Path) -> Result<Vec<Certificate>, Error> {
+    let bundle = Bundle::parse(&input::read(file).map_err(|why| Error::in_file(file, why))?);
+    if bundle.entries.is_empty() {
+        return Err(Error::in_file(file, "expected certificates in PEM"));
+    }
+    Ok(bundle.entries.iter().filter_map(|root| Certificate::from_der(&root.der).ok()).collect())
 }
 
 /// Made for each message, which follows the bundle and keeps no roots in memory in between.
@@ -98,9 +113,7 @@ fn http_client(
         builder = builder.proxy(Proxy::all(proxy.expose()).map_err(client::explain)?);
     }
     builder = match bundle {
-        Some(file) => builder.tls_certs_only(
-            Certificate::from_pem_bundle(text(&file)?.as_bytes()).map_err(client::explain)?,
-        ),
+        Some(file) => builder.tls_certs_only(roots_in(&file).map_err(|error| error.to_string())?),
         // The system's roots, and the built-in ones for an image that has none.
         None if uses_tls => {
             let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();

@@ -9,6 +9,7 @@ use super::bundle::{describe, judged_damage};
 use super::defect;
 use super::wording::{ChainContext, quoted};
 use crate::client::chain::CommonName;
+use crate::input;
 use crate::model::text::{count, excerpt, list};
 use crate::model::trust::{Access, Blocker, CertFault, Chain};
 use crate::model::{Client, ClientChoice, Code, Finding, Host, PerClient, Verdict};
@@ -187,6 +188,7 @@ pub fn of_key(path: &Path, bytes: &[u8], certs: &[Cert<'_>]) -> Option<Finding> 
             return Some(
                 finding
                     .evidence("expected PKCS#8, PKCS#1 or SEC 1, as PEM or DER")
+                    .evidence_from(input::pasted::in_pem(&input::text(bytes)))
                     .fix("Check that this is the key, and copy it from its source again."),
             );
         }

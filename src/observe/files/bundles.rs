@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::paths::inside;
 use super::snapshot::{ContentHash, Snapshot, is_stream};
+use crate::input;
 use crate::model::trust::Process;
 use crate::model::{PerClient, Secret};
 use crate::pki::bundle::Bundle;
@@ -69,8 +70,10 @@ impl BundleReader {
     /// A file's first line.
     pub fn password(&self, path: &Path) -> io::Result<Secret> {
         let (bytes, _) = self.read(path).1?;
-        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-        Ok(Secret::new(text.lines().next().unwrap_or_default()))
+        match input::text(&bytes) {
+            text if text.trim().is_empty() => Ok(Secret::default()),
+            text => input::only_line(&text).map(Secret::new).map_err(io::Error::other),
+        }
     }
 
     /// Where the links of a file lead.

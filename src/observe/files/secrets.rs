@@ -20,15 +20,10 @@ use crate::observe::tls::PROVIDER;
 pub struct SecretFiles(SharedCalls<PathBuf, Result<Secret, (PathBuf, FileProblem)>>);
 
 impl SecretFiles {
-    /// A file's text, less the line break that editors and `echo` end it with.
+    /// The value in a file of one line.
     pub async fn line(&self, path: &SecretPath, key: &'static str) -> Result<Secret, BadFile> {
-        match self.text(path, key).await?.expose().trim_matches(['\r', '\n']) {
-            "" => Err(BadFile::invalid(path, key, "it is empty")),
-            text if text.contains('\n') => {
-                Err(BadFile::invalid(path, key, "it has several lines; expected one"))
-            }
-            text => Ok(Secret::new(text)),
-        }
+        let line = input::only_line(self.text(path, key).await?.expose()).map(Secret::new);
+        line.map_err(|why| BadFile::invalid(path, key, &why))
     }
 
     pub async fn client_cert(&self, files: &ClientCert) -> Result<Arc<CertifiedKey>, BadFile> {
@@ -38,13 +33,13 @@ impl SecretFiles {
             CertificateDer::pem_slice_iter(pem.expose().as_bytes()).collect();
         let chain = chain.ok().filter(|chain| !chain.is_empty());
         let chain = chain
-            .ok_or_else(|| BadFile::invalid(cert, "client_cert", "expected certificates in PEM"))?;
+            .ok_or_else(|| bad_pem(cert, "client_cert", &pem, "expected certificates in PEM"))?;
         let pem = self.text(key, "client_key").await?;
         let private = PrivateKeyDer::from_pem_slice(pem.expose().as_bytes()).ok();
         let signer = private.and_then(|key| PROVIDER.key_provider.load_private_key(key).ok());
         let expected =
             "expected an unencrypted RSA (2048 bits or more), ECDSA or Ed25519 key in PEM";
-        let signer = signer.ok_or_else(|| BadFile::invalid(key, "client_key", expected))?;
+        let signer = signer.ok_or_else(|| bad_pem(key, "client_key", &pem, expected))?;
         let pair = CertifiedKey::new(chain, signer);
         if pair.keys_match() == Err(rustls::InconsistentKeys::KeyMismatch.into()) {
             let problem = FileProblem::KeyMismatch;
@@ -63,6 +58,11 @@ impl SecretFiles {
         let text = text.unwrap_or_else(|why| Err((PathBuf::new(), FileProblem::Local(why))));
         text.map_err(|(path, problem)| BadFile { path, key, line: file.line, problem })
     }
+}
+
+fn bad_pem(file: &SecretPath, key: &'static str, pem: &Secret, expected: &str) -> BadFile {
+    let cause = input::pasted::in_pem(pem.expose()).map(|cause| format!("; {cause}"));
+    BadFile::invalid(file, key, &format!("{expected}{}", cause.unwrap_or_default()))
 }
 
 /// The error has as much of the path as may be shown.

@@ -13,7 +13,7 @@ use super::remarks::Remarks;
 use super::{keys, release_image, time_servers};
 use crate::client::no_proxy;
 use crate::config::profile::{self, Condition, Profile, Requirement, RunsOn, Values, Verifies};
-use crate::input::Error;
+use crate::input::{Error, pasted_values};
 use crate::model::route::Via;
 use crate::model::time::TimeCheck;
 use crate::model::trust::Roots;
@@ -141,6 +141,7 @@ impl Plan {
             }
         }
         remarks.notes.extend(notes(&steps, &mirrors));
+        remarks.notes.extend(pasted_values::warning(file, text).map(|it| it.to_string()));
         let routes = route_checks(&platform, apps_domain.as_deref());
         steps.extend(
             routes.map(|need| PlannedProbe { extent: Extent::Route, ..workloads.step(need) }),

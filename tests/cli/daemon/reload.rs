@@ -29,11 +29,16 @@ fn a_changed_config_is_loaded_without_a_signal() {
 
 #[test]
 fn with_no_probes_it_is_ready_and_says_that_it_is_idle() {
-    let (daemon, folder) = start(&[], json!({}));
-    let daemon = daemon.ready();
-    let status = egress_probe(["status", "--listen", &daemon.address.to_string()]).run();
-    let note = format!("No probes in {}", folder.path("probes.yaml"));
-    assert!(status.code == 0 && status.stdout.contains(&note), "{status:?}");
+    // Null, as in the packaged config and in one that is truncated after the key.
+    for none in [json!([]), Value::Null] {
+        let (daemon, folder) = start(&[], json!({"probes": none}));
+        let daemon = daemon.ready();
+        let status = egress_probe(["status", "--listen", &daemon.address.to_string()]).run();
+        let note = format!("No probes in {}", folder.path("probes.yaml"));
+        assert!(status.code == 0 && status.stdout.contains(&note), "{status:?}");
+        assert!(daemon.wait_for_log(&note).to_lowercase().contains("warn"));
+        assert!(daemon.get("/").text.contains(&note));
+    }
 }
 
 #[test]
