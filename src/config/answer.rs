@@ -31,10 +31,10 @@ struct BlockPageKeys {
 
 #[derive(Deserialize)]
 #[serde(try_from = "BlockPageKeys")]
-struct BlockPageRow(BlockPage);
+struct ValidBlockPage(BlockPage);
 
 #[derive(Deserialize)]
-#[serde(from = "Vec<BlockPageRow>")]
+#[serde(from = "Vec<ValidBlockPage>")]
 pub struct BlockPages(pub Arc<[BlockPage]>);
 
 impl AnswerKeys {
@@ -54,7 +54,7 @@ impl AnswerKeys {
     }
 }
 
-impl TryFrom<BlockPageKeys> for BlockPageRow {
+impl TryFrom<BlockPageKeys> for ValidBlockPage {
     type Error = String;
 
     fn try_from(
@@ -62,14 +62,16 @@ impl TryFrom<BlockPageKeys> for BlockPageRow {
     ) -> Result<Self, String> {
         let answer = AnswerKeys { status, header, body }.answer()?;
         if answer == ExpectedAnswer::default() {
-            return Err("expected `status`, `header` or `body`, to tell the page by".into());
+            return Err(
+                "expected `status`, `header` or `body`, so that the page can be recognised".into(),
+            );
         }
         Ok(Self(BlockPage { name, answer }))
     }
 }
 
-impl From<Vec<BlockPageRow>> for BlockPages {
-    fn from(rows: Vec<BlockPageRow>) -> Self {
-        Self(rows.into_iter().map(|row| row.0).collect())
+impl From<Vec<ValidBlockPage>> for BlockPages {
+    fn from(pages: Vec<ValidBlockPage>) -> Self {
+        Self(pages.into_iter().map(|page| page.0).collect())
     }
 }

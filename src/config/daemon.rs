@@ -61,14 +61,14 @@ pub enum LogLevel {
     Debug,
 }
 
-/// The hosts that `/probe` may be aimed at.
+/// The hosts that `/probe` may probe.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AllowList(Vec<Allowed>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Allowed {
     Name(String),
-    Below(String),
+    Subdomains(String),
     Network(IpNet),
 }
 
@@ -77,7 +77,7 @@ enum Allowed {
 pub struct Webhook {
     pub receiver: Receiver,
     pub after_failures: u32,
-    /// Direct where `None`: the probes' own proxy may be what is broken.
+    /// `None` means direct. The probes' proxy is not used, since it may be what is broken.
     pub proxy: Option<Secret>,
     pub trust_bundle: Option<PathBuf>,
 }
@@ -89,7 +89,7 @@ pub enum Receiver {
     File(SecretPath),
 }
 
-/// A chat service's URL is its password too.
+/// A chat service's webhook URL contains its token, so it is a secret.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WebhookUrl(pub Secret);
 
@@ -134,7 +134,9 @@ impl AllowList {
         let bare = host.bare();
         self.0.iter().any(|entry| match (entry, host) {
             (Allowed::Name(name), Host::Name(_)) => bare == *name,
-            (Allowed::Below(domain), Host::Name(_)) => host.is_within(domain) && bare != *domain,
+            (Allowed::Subdomains(domain), Host::Name(_)) => {
+                host.is_within(domain) && bare != *domain
+            }
             (Allowed::Network(network), Host::Ip(ip)) => network.contains(&ip.to_canonical()),
             _ => false,
         })
@@ -159,7 +161,7 @@ fn allowed(entry: &str) -> Option<Allowed> {
     }
     let domain = entry.strip_prefix('.').or(entry.strip_prefix("*."));
     match (domain.unwrap_or(entry).parse().ok()?, domain) {
-        (name @ Host::Name(_), Some(_)) => Some(Allowed::Below(name.bare())),
+        (name @ Host::Name(_), Some(_)) => Some(Allowed::Subdomains(name.bare())),
         (name @ Host::Name(_), None) => Some(Allowed::Name(name.bare())),
         // A URL parser reads `10.1` as 10.0.0.1, which is not what its author meant.
         (Host::Ip(_), _) => {
@@ -248,7 +250,7 @@ mod tests {
     }
 
     #[test]
-    fn the_allow_list_implies_nothing() {
+    fn the_allow_list_permits_only_what_it_names() {
         for (list, host, permitted) in [
             ("", "localhost", false),
             ("", "127.0.0.1", false),

@@ -1,4 +1,4 @@
-//! The config file. A probe's own key comes first, then a flag, then the key at the file's top.
+//! The config file. A probe's own key overrides a flag, and a flag overrides a top-level key.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -30,7 +30,7 @@ pub struct Config {
     pub probes: Vec<Probe>,
     /// Whether `probes` is a list, though perhaps an empty one.
     pub lists_probes: bool,
-    /// The top's settings, which a target from elsewhere inherits.
+    /// The top-level settings. Targets from the command line or from `/probe` inherit them.
     pub defaults: Arc<Workload>,
     pub request: Arc<Request>,
     pub expect: Arc<Expect>,
@@ -43,7 +43,7 @@ pub struct Config {
 }
 
 keys! {
-    /// The keys that stand for flags of `check` alone.
+    /// The keys for flags that only `check` has.
     pub struct RunKeys {
         output: Spanned<String>,
         wait: Duration => Time,
@@ -194,7 +194,7 @@ struct Defaults<'a> {
     interval: Duration,
     labels: Labels,
     server: ServerKeys,
-    /// Neighbours often have the same settings, and then share what is built from them.
+    /// Consecutive probes often have the same settings, and then share one `Workload`.
     last_workload: RefCell<Option<(Settings, Arc<Workload>)>>,
 }
 
@@ -202,7 +202,7 @@ impl Defaults<'_> {
     fn probes(&self, mut entry: ProbeKeys) -> Result<Vec<Probe>, String> {
         entry.settings.resolve_paths(self.base);
         entry.request.resolve_paths(self.base);
-        entry.is_of_one_kind()?;
+        entry.check_is_one_kind()?;
         let workload = self.workload(&entry.settings);
         let mut probes = match &entry.profiles.profile {
             Some(names) => {
@@ -248,7 +248,7 @@ impl Defaults<'_> {
             let CertKeys { san, key, readable_by, .. } = entry.cert.clone();
             let sans = san.unwrap_or_default();
             let key = key.map(|file| values::secret_path_from(self.base, &file));
-            // The top's bundle is for egress. A node's own certificates have other CAs.
+            // The top-level bundle is for egress. A node's certificates have other CAs.
             let trust = entry.settings.trust_bundle.as_ref().map(|_| workload.trust.clone());
             let check = CertCheck { sans, key, readable_by, trust, choice, file };
             (check.file.display().to_string(), Check::Cert(Box::new(check)))
@@ -282,7 +282,7 @@ impl Defaults<'_> {
         let given_in =
             if own.sets_route() { &self.file_name } else { &self.workload.proxies.given_in };
         let mut settings = own.clone().or(&self.settings);
-        // The top's password is not for another proxy that has its own, or needs none.
+        // Do not send the top-level password to a proxy that has its own, or needs none.
         if own.proxy.as_ref().is_some_and(|url| !proxy_url::names_only_a_user(url)) {
             settings.proxy_password_file.clone_from(&own.proxy_password_file);
         }
@@ -354,21 +354,21 @@ impl<'de> Deserialize<'de> for ProbeItem {
 
 impl ProbeKeys {
     /// A key that belongs to another kind of check would be ignored, so it is refused.
-    fn is_of_one_kind(&self) -> Result<(), String> {
+    fn check_is_one_kind(&self) -> Result<(), String> {
         let suits_profile =
             |key: &str| key == "follow_redirects" && self.profiles.profile.is_some();
         let of_request = self.request.given().find(|key| !suits_profile(key));
         let of_target = self.target.as_ref().map(|_| "target").or(of_request);
-        let firsts = [
+        let first_key_of_each_kind = [
             of_target,
             self.profiles.given().next(),
             self.cert.given().next(),
             self.bundle.given().next(),
             self.identity.given().next(),
         ];
-        match firsts.into_iter().flatten().collect::<Vec<_>>()[..] {
+        match first_key_of_each_kind.into_iter().flatten().collect::<Vec<_>>()[..] {
             [one, other, ..] => Err(format!(
-                "`{one}` and `{other}` belong to different kinds of check; give each its own entry"
+                "`{one}` and `{other}` belong to different kinds of check; use one probe for each"
             )),
             _ => Ok(()),
         }

@@ -1,4 +1,4 @@
-//! The keys of a probe on the credential path. The commands' flags come through here too.
+//! The keys of the `oidc`, `rbac`, `need` and `manifests` checks. The commands' flags use them too.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -97,19 +97,19 @@ impl IdentityKeys {
             [] | [_] => {}
             _ => {
                 return Err(format!(
-                    "{} each need a probe of their own",
+                    "{} must be in separate probes",
                     list(kinds.iter().map(|kind| kind.0))
                 ));
             }
         }
-        // An unset shell variable gives this, and the server would answer some other question.
+        // An unset shell variable gives an empty name, and the wrong thing would be checked.
         for (key, name) in [("as", &self.r#as), ("operator", &self.operator)] {
             if name.as_deref() == Some("") {
                 return Err(format!("`{key}` is empty"));
             }
         }
         let in_a_cluster = self.need.is_some() || self.manifests.is_some();
-        for (key, given, owner, owner_given) in [
+        for (key, given, required, has_required) in [
             ("signing_key", self.signing_key.is_some(), "`oidc`", self.oidc.is_some()),
             ("token", self.token.is_some(), "`oidc`", self.oidc.is_some()),
             ("audience", self.audience.is_some(), "`token`", self.token.is_some()),
@@ -118,8 +118,8 @@ impl IdentityKeys {
             ("operator", self.operator.is_some(), "`manifests`", self.manifests.is_some()),
             ("namespace", self.namespace.is_some(), "`need` or `manifests`", in_a_cluster),
         ] {
-            if given && !owner_given {
-                return Err(format!("`{key}` goes only with {owner}"));
+            if given && !has_required {
+                return Err(format!("`{key}` can only be used with {required}"));
             }
         }
         // A message about a missing file would print what was given in place of its path.
@@ -166,11 +166,11 @@ mod tests {
     #[test]
     fn keys_that_do_not_go_together_are_refused() {
         for (text, message) in [
-            ("{oidc: a.example, rbac: b}", "`oidc` and `rbac` each need a probe of their own"),
+            ("{oidc: a.example, rbac: b}", "`oidc` and `rbac` must be in separate probes"),
             ("{need: 'get:pods', as: ''}", "`as` is empty"),
             ("need: []", "`need` is empty"),
-            ("{rbac: a, operator: b}", "`operator` goes only with `manifests`"),
-            ("{oidc: a.example, audience: b}", "`audience` goes only with `token`"),
+            ("{rbac: a, operator: b}", "`operator` can only be used with `manifests`"),
+            ("{oidc: a.example, audience: b}", "`audience` can only be used with `token`"),
             ("{oidc: a.example, token: eyJhbGci.a.b}", "expected the path"),
             ("\nneed: patch", "a.yaml, line 2: expected VERB:RESOURCE"),
         ] {

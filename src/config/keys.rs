@@ -12,7 +12,7 @@ use crate::input::yaml;
 
 /// Declares a struct with an `Option` for each key, and its `Deserialize`.
 ///
-/// `name: T => Wire` reads the key as `Wire`, a newtype round `T` (see `values`). An `include`
+/// `name: T => Wire` reads the key as `Wire`, a newtype around `T` (see `values`). An `include`
 /// block after the struct adds other groups' keys at the same level.
 macro_rules! keys {
     (
@@ -118,7 +118,7 @@ impl<'de, K: Keys> de::Visitor<'de> for KeysVisitor<K> {
     }
 }
 
-/// Refuses an unknown key while the parser still stands on it.
+/// Refuses an unknown key while the parser is still at its line.
 struct KnownKey<K>(PhantomData<K>);
 
 impl<'de, K: Keys> DeserializeSeed<'de> for KnownKey<K> {
@@ -158,7 +158,7 @@ mod tests {
     }
 
     #[test]
-    fn included_keys_stand_at_the_same_level() {
+    fn included_keys_are_at_the_same_level() {
         let outer = parse("name: 007\nhosts: a\ndeadline: 1m 30s\n").unwrap();
         assert_eq!(outer.name.as_deref(), Some("007"));
         assert_eq!(outer.hosts, Some(vec!["a".into()]));

@@ -7,9 +7,9 @@ use serde::de::{self, Deserialize, Deserializer};
 use crate::input::yaml;
 use crate::model::Labels;
 
-const MOST_LABELS: usize = 32;
-const LONGEST_NAME: usize = 48;
-const LONGEST_VALUE: usize = 256;
+const MAX_LABELS: usize = 32;
+const MAX_NAME_BYTES: usize = 48;
+const MAX_VALUE_BYTES: usize = 256;
 /// The labels of the metrics and of the alert rules, and the keys of the log.
 const RESERVED: &str = "probe code severity status phase le version job instance namespace \
                         vantage cause target event level time message";
@@ -24,8 +24,8 @@ struct LabelValue(String);
 impl<'de> Deserialize<'de> for LabelKeys {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let pairs = BTreeMap::<LabelName, LabelValue>::deserialize(deserializer)?;
-        if pairs.len() > MOST_LABELS {
-            return Err(de::Error::custom(format!("more than the limit of {MOST_LABELS} labels")));
+        if pairs.len() > MAX_LABELS {
+            return Err(de::Error::custom(format!("more than the limit of {MAX_LABELS} labels")));
         }
         Ok(Self(pairs.into_iter().map(|(name, value)| (name.0, value.0)).collect()))
     }
@@ -36,11 +36,11 @@ impl<'de> Deserialize<'de> for LabelName {
         yaml::scalar(deserializer, |name| {
             let is_valid = name.starts_with(|c: char| c.is_ascii_alphabetic())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-                && name.len() <= LONGEST_NAME;
+                && name.len() <= MAX_NAME_BYTES;
             if !is_valid {
                 return Err(format!(
                     "expected a label's name: a letter, then letters, digits and underscores, \
-                     {LONGEST_NAME} at most"
+                     at most {MAX_NAME_BYTES} characters"
                 ));
             }
             if RESERVED.split(' ').any(|reserved| reserved == name) {
@@ -54,8 +54,8 @@ impl<'de> Deserialize<'de> for LabelName {
 impl<'de> Deserialize<'de> for LabelValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         yaml::scalar(deserializer, |value| match value.len() {
-            ..=LONGEST_VALUE => Ok(Self(value.into())),
-            _ => Err(format!("expected a label's value of at most {LONGEST_VALUE} bytes")),
+            ..=MAX_VALUE_BYTES => Ok(Self(value.into())),
+            _ => Err(format!("expected a label's value of at most {MAX_VALUE_BYTES} bytes")),
         })
     }
 }
@@ -72,7 +72,7 @@ mod tests {
     }
 
     #[test]
-    fn a_probes_labels_add_to_the_tops_and_any_scalar_is_a_value() {
+    fn a_probes_labels_add_to_the_top_level_ones_and_any_scalar_is_a_value() {
         let top = parse("site: fra-2\nrack: 007").unwrap();
         let all = top.with(parse("site: ams\npaged: true").unwrap());
         assert!(all.iter().eq([("paged", "true"), ("rack", "007"), ("site", "ams")]));

@@ -42,7 +42,7 @@ pub struct Profile {
     pub description: String,
     pub parameters: BTreeMap<String, Parameter>,
     pub text: String,
-    /// What errors call it: its name, or its file.
+    /// Its name or its file, for errors.
     origin: PathBuf,
     entries: Vec<Spanned<ProfileEntry>>,
 }
@@ -74,7 +74,7 @@ pub struct Requirement {
     pub service: Option<String>,
     /// The registry that the host serves, and that a mirror replaces.
     pub registry: Option<String>,
-    /// The domain that the host stands in for, all of which must be let through.
+    /// The host is one example of this domain, and the whole domain must be allowed.
     pub domain: Option<Host>,
     /// Of the entries with the same name here, one that works is enough.
     pub one_of: Option<String>,
@@ -86,7 +86,7 @@ pub struct Requirement {
 pub enum Verifies {
     /// The roots of the node or the pod.
     Roots,
-    /// A CA that it brings along, and that the probe knows only by its name.
+    /// The client's own CA, which the probe knows only by its name.
     OwnCa(Pattern),
     Nothing,
 }
@@ -146,7 +146,7 @@ pub fn needs(profiles: &[Profile], set: &Values) -> Result<Vec<Requirement>, Err
         let values = profile.values(set)?;
         for entry in &profile.entries {
             let at_entry = |message| Error::at(&profile.origin, entry.referenced.line(), message);
-            let Some(need) = entry.value.need(&values).map_err(at_entry)? else { continue };
+            let Some(need) = entry.value.requirement(&values).map_err(at_entry)? else { continue };
             if !names.insert(need.name.clone()) {
                 return Err(at_entry(format!("another probe is named `{}`", excerpt(&need.name))));
             }
@@ -193,7 +193,7 @@ impl Profile {
             let problem = match set.get(key).or(parameter.default.as_ref()).map(|v| unquoted(v)) {
                 Some(value) if parameter.accepts(value) => return Ok((&**key, Some(value))),
                 None if parameter.optional => return Ok((&**key, None)),
-                Some(_) => format!("the value of `{key}` does not fit; expected {expected}"),
+                Some(_) => format!("the value of `{key}` is not valid; expected {expected}"),
                 None => format!("`{key}` is not set; give --set {key}=VALUE, with {expected}"),
             };
             Err(Error::in_file(&self.origin, problem))
@@ -203,7 +203,7 @@ impl Profile {
 }
 
 impl Parameter {
-    /// A value may not turn the rest of a host into a path or a user name.
+    /// Refuses characters that would turn part of the URL's host into a path or a user name.
     fn accepts(&self, value: &str) -> bool {
         match &self.pattern {
             Some(Parsed(pattern)) => pattern.is_in(value.as_bytes()),
@@ -213,7 +213,7 @@ impl Parameter {
 }
 
 impl Requirement {
-    /// A required probe of a pod, with any answer as good as another.
+    /// A required probe of a pod, which accepts any answer.
     pub fn new(name: impl Into<String>, target: Target) -> Self {
         Self {
             name: name.into(),
@@ -278,11 +278,16 @@ struct ProfileEntry {
 }
 
 impl ProfileEntry {
-    fn need(&self, values: &BTreeMap<&str, Option<&str>>) -> Result<Option<Requirement>, String> {
+    fn requirement(
+        &self,
+        values: &BTreeMap<&str, Option<&str>>,
+    ) -> Result<Option<Requirement>, String> {
         let Some(target) = fill(unquoted(&self.target), values)? else { return Ok(None) };
         let target: Target = target.parse().map_err(|error| format!("target: {error}"))?;
         if self.own_ca.is_some() && target.scheme != Scheme::Tcp {
-            return Err("own_ca: expected a tcp:// target, since the probe lacks that CA".into());
+            return Err(
+                "own_ca: expected a tcp:// target, since the probe does not have that CA".into()
+            );
         }
         let domain = self.domain.as_ref().map(|domain| fill(domain, values)).transpose()?.flatten();
         let domain = domain.map(|domain| domain.trim_start_matches(['*', '.']).parse());
@@ -384,7 +389,7 @@ mod tests {
             ("aws", &[("regoin", "us-east-1")], "the nearest is `region`"),
             ("aws", &[("region", "us-gov-west-1")], "aws-us-gov"),
             ("aws", &[("region", "cn-north-1")], "aws-cn"),
-            ("azure", &[("storage_account", "elsewhere.test/")], "does not fit"),
+            ("azure", &[("storage_account", "elsewhere.test/")], "is not valid"),
         ] {
             let error = built_in(name, pairs).unwrap_err();
             assert!(error.contains(words), "{error}");

@@ -16,7 +16,7 @@ pub struct RegistryLogin {
     /// The entry's key: a registry, or a path within one.
     pub entry: String,
     pub login: Login,
-    /// An OAuth refresh token, which stands in for the password.
+    /// An OAuth refresh token, which is used instead of the password.
     pub identity_token: Option<Secret>,
 }
 
@@ -36,7 +36,7 @@ struct AuthEntry {
     identitytoken: Option<String>,
 }
 
-/// The entry with the longest path that leads to the repository. Errors repeat no value.
+/// The entry whose key is the longest prefix of the repository. Errors never quote a value.
 pub fn login_for(
     secret: &Secret,
     registry: &str,
@@ -52,7 +52,7 @@ pub fn login_for(
     let best = entries
         .filter(|(scope, ..)| wanted.starts_with(scope))
         .max_by_key(|(scope, key, _)| (scope.len(), !key.contains("://")));
-    // An entry without `auth` stands for a credential helper, which is not run.
+    // An entry without `auth` uses a credential helper, which is not run.
     let Some((_, entry, AuthEntry { auth: Some(auth), identitytoken })) = best else {
         return Ok(None);
     };
@@ -97,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn the_nearest_entry_counts_and_never_another_registrys() {
+    fn the_longest_prefix_is_used_and_never_another_registrys() {
         let keys = ["r.test", "r.test/team", "r.test:5000", "https://index.docker.io/v1/"];
         for (image, entry) in [
             ("r.test/team/app", Some("r.test/team")),

@@ -96,13 +96,13 @@ impl RequestKeys {
             return Err("a request has one body: set body (--body) or upload (--upload), not both");
         }
         let has_body = self.body.is_some() || self.upload.is_some();
-        let usual_method = if has_body { Method::POST } else { Method::GET };
+        let default_method = if has_body { Method::POST } else { Method::GET };
         let inline = self.headers.iter().flatten().cloned();
         let inline = inline.map(|Header(name, value)| (name, SecretSource::Inline(value)));
         let from_files = self.header_files.iter().flatten().cloned();
         let from_files = from_files.map(|HeaderFile(name, file)| (name, SecretSource::File(file)));
         let request = Request {
-            method: self.method.clone().map_or(usual_method, |verb| verb.0),
+            method: self.method.clone().map_or(default_method, |method| method.0),
             headers: inline.chain(from_files).collect(),
             body: self.body.clone(),
             upload: self.upload,

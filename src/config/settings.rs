@@ -57,10 +57,10 @@ keys! {
         /// Whose rules decide the status: go, curl, python, java or node [default: go]
         #[arg(long, ignore_case = true, hide_possible_values = true, value_name = "NAME")]
         client: Client => OneOf<Client>,
-        /// Fail on the other route
+        /// Fail if the target does not take this route
         #[arg(long, ignore_case = true, hide_possible_values = true, value_name = "proxy|direct")]
         expect_route: Via => OneOf<Via>,
-        /// After a failure, try direct in place of the proxy, or the reverse. It can set off alarms
+        /// After a failure, try direct instead of the proxy, or the reverse. May trigger alerts
         #[arg(long, num_args = 0, default_missing_value = "true")]
         try_other_route: bool,
         /// Use only IPv4 or only IPv6 addresses of a name
@@ -72,19 +72,19 @@ keys! {
         /// The pull secret for image:// targets, as `podman login` writes it
         #[arg(long, value_name = "FILE")]
         authfile: SecretPath => SecretFile,
-        /// Has a folder of certificates for each registry [default: the runtimes' certs.d]
+        /// Holds a folder of certificates for each registry [default: the runtimes' certs.d]
         #[arg(long, value_name = "DIR")]
         certs_d: PathBuf,
         /// The architecture to pull, such as amd64 or arm64 [default: this host's]
         #[arg(long, value_name = "NAME")]
         arch: String,
-        /// How this site's own filters answer what they block
+        /// The block pages of this site's own web filters
         #[arg(skip)]
         block_pages: Arc<[BlockPage]> => BlockPages,
     }
 }
 
-/// What the workload has where neither a flag nor a key says otherwise.
+/// The workload's settings that apply unless a flag or a key overrides them.
 #[derive(Clone, Default)]
 pub struct Environment {
     pub variables: Vec<(String, String)>,
@@ -94,7 +94,7 @@ pub struct Environment {
     /// Known where the workload is a running process.
     pub program: Option<Arc<Program>>,
     pub network: ProbedFrom,
-    /// The caller's own variables, where the others are a process's.
+    /// The caller's own variables, when `variables` are those of another process.
     pub callers_variables: Vec<(String, String)>,
     /// In place of the roots that each client would load.
     pub roots: Option<Roots>,

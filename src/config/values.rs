@@ -1,4 +1,4 @@
-//! Values as people type them. Each newtype serves as a key's wire form in `keys!`.
+//! Values as people type them. In `keys!`, each newtype says how a key's value is parsed.
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
@@ -13,15 +13,15 @@ use serde::de::{self, Deserialize, Deserializer, SeqAccess};
 use crate::input::yaml::{self, Parsed, Spanned};
 use crate::model::secret::SecretPath;
 
-const LONGEST_TIME: Duration = Duration::from_secs(30 * 86_400);
-const LARGEST_SIZE: ByteSize = ByteSize::gib(10);
-const MOST_ATTEMPTS: u32 = 10_000;
+const MAX_TIME: Duration = Duration::from_secs(30 * 86_400);
+const MAX_SIZE: ByteSize = ByteSize::gib(10);
+const MAX_ATTEMPTS: u32 = 10_000;
 
 /// A length of time, such as `500ms` or `1m30s`.
 pub fn time(text: &str) -> Result<Duration, String> {
     // humantime reads `M` as months, which nobody means here.
     match humantime::parse_duration(&text.trim().to_lowercase()) {
-        Ok(time) if (Duration::from_millis(1)..=LONGEST_TIME).contains(&time) => Ok(time),
+        Ok(time) if (Duration::from_millis(1)..=MAX_TIME).contains(&time) => Ok(time),
         Ok(_) => Err("expected a time from 1ms to 30 days".into()),
         Err(_) => Err("expected a time with its unit, such as 500ms, 10s or 2m".into()),
     }
@@ -30,19 +30,19 @@ pub fn time(text: &str) -> Result<Duration, String> {
 /// A number of bytes, such as `100KiB`, `2 MB` or `512`.
 pub fn size(text: &str) -> Result<u64, String> {
     match text.trim().parse::<ByteSize>() {
-        Ok(size) if (ByteSize(1)..=LARGEST_SIZE).contains(&size) => Ok(size.as_u64()),
-        Ok(_) => Err(format!("expected a size from 1 B to {LARGEST_SIZE}")),
+        Ok(size) if (ByteSize(1)..=MAX_SIZE).contains(&size) => Ok(size.as_u64()),
+        Ok(_) => Err(format!("expected a size from 1 B to {MAX_SIZE}")),
         Err(_) => Err("expected a size, such as 512, 100KiB or 2MB".into()),
     }
 }
 
 pub fn attempts(text: &str) -> Result<u32, String> {
-    let count = text.trim().parse().ok().filter(|count| (1..=MOST_ATTEMPTS).contains(count));
-    count.ok_or_else(|| format!("expected a number from 1 to {MOST_ATTEMPTS}"))
+    let count = text.trim().parse().ok().filter(|count| (1..=MAX_ATTEMPTS).contains(count));
+    count.ok_or_else(|| format!("expected a number from 1 to {MAX_ATTEMPTS}"))
 }
 
-/// A kubeconfig and Helm's values hold keys where this config has paths. A message about a missing
-/// file would print them.
+/// A kubeconfig and Helm's values hold private keys inline, so people paste them where this config
+/// expects a path. An error about a missing file would then print the key.
 pub fn is_file_content(text: &str) -> bool {
     const PEM_IN_BASE64: &str = "LS0tLS1CRUdJTi";
     text.trim().contains('\n') || text.contains("-----BEGIN") || text.contains(PEM_IN_BASE64)
@@ -64,17 +64,29 @@ pub fn one_of<T: ValueEnum>(text: &str) -> Result<T, String> {
     })
 }
 
-pub struct Time(pub Duration);
+/// Declares newtypes that are each read from one YAML scalar by a function.
+macro_rules! scalars {
+    ($($name:ident($value:ty) = $parse:ident;)*) => {$(
+        pub struct $name(pub $value);
 
-pub struct Size(pub u64);
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                yaml::scalar(deserializer, $parse).map(Self)
+            }
+        }
+    )*};
+}
 
-pub struct AttemptCount(pub u32);
+scalars! {
+    Time(Duration) = time;
+    Size(u64) = size;
+    AttemptCount(u32) = attempts;
+    FilePath(PathBuf) = file_path;
+}
 
 pub struct OneOf<T>(pub T);
 
-/// A path, and not the file's content in its place.
-pub struct FilePath(pub PathBuf);
-
+/// A `FilePath` with its line in the config.
 pub struct SecretFile(pub SecretPath);
 
 /// One value, or a list of them.
@@ -82,30 +94,6 @@ pub struct List<T>(pub Vec<T>);
 
 /// Text with commas, or a list that means the same.
 pub struct Commas<T>(pub T);
-
-impl<'de> Deserialize<'de> for Time {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        yaml::scalar(deserializer, time).map(Self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Size {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        yaml::scalar(deserializer, size).map(Self)
-    }
-}
-
-impl<'de> Deserialize<'de> for AttemptCount {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        yaml::scalar(deserializer, attempts).map(Self)
-    }
-}
-
-impl<'de> Deserialize<'de> for FilePath {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        yaml::scalar(deserializer, file_path).map(Self)
-    }
-}
 
 impl<'de> Deserialize<'de> for SecretFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -1,5 +1,5 @@
 //! The config file. It is read off the runtime's thread, one call at a time, so a file that blocks
-//! holds one thread and stops nothing else.
+//! uses one thread and blocks nothing else.
 
 use std::collections::HashMap;
 use std::io;
@@ -25,9 +25,9 @@ pub struct ConfigFile {
     environment: Environment,
     /// `None` for a pipe.
     loaded: Option<Snapshot>,
-    /// What the last look found, if that was not what is loaded.
+    /// What the last poll found, if it differs from what is loaded.
     candidate: Option<Snapshot>,
-    /// Whether the config in use has any.
+    /// Whether the config in use has any probes.
     has_probes: bool,
 }
 
@@ -43,7 +43,7 @@ impl ConfigReader {
         self.off_thread(ConfigFile::load).await?
     }
 
-    /// A look that cannot be made now is made at the next tick.
+    /// If the file cannot be polled now, it is polled at the next tick.
     pub async fn has_changed(&mut self) -> bool {
         self.off_thread(ConfigFile::has_changed).await.unwrap_or(false)
     }
@@ -77,7 +77,8 @@ impl ConfigFile {
             self.loaded = Some(Snapshot::read(&self.path).0);
         }
         let config = config::load(&self.path, &self.settings, &self.environment)?;
-        // A file that was emptied or cut short must not end all probes, and their alerts with them.
+        // An emptied or truncated file must not stop all probes, and so silence their alerts. At
+        // startup an empty `probes:` is accepted, because the packaged config has one.
         if config.probes.is_empty() && !config.lists_probes {
             let serves_probes = config.daemon.probe_endpoint_allow.is_some();
             if self.has_probes || !(serves_probes || self.has_key("probes")?) {
@@ -130,8 +131,8 @@ mod tests {
     fn a_file_that_is_still_being_written_is_left_alone() {
         let folder = tempfile::tempdir().unwrap();
         let mut file = loaded(folder.path().join("a.yaml"));
-        let looks = ["probes: []", "probes: []", "", "probes:", "probes: [a]", "probes: [a]"];
-        let changed = looks.map(|content| {
+        let polls = ["probes: []", "probes: []", "", "probes:", "probes: [a]", "probes: [a]"];
+        let changed = polls.map(|content| {
             fs::write(&file.path, content).unwrap();
             file.has_changed()
         });

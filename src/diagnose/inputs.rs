@@ -14,12 +14,12 @@ const MORE_CPU: &str = "Give the probe more CPU (resources.limits.cpu, or CPUQuo
 pub fn cannot_run(why: &str) -> Finding {
     let finding = Finding::fail(
         Code::ProbeCannotRun,
-        "The probe could not make its attempt, so the path is unknown.",
+        "The probe could not run, so the path was not checked.",
     )
     .evidence(why)
     .fix(
-        "Fix what the evidence names. For open files or threads, raise the limit (LimitNOFILE= or \
-         TasksMax= in the unit) or run fewer probes at once. For a slow read, check the mount.",
+        "Fix the error in the evidence. For open files or threads, raise the limit (LimitNOFILE= \
+         or TasksMax= in the unit) or run fewer probes at once. For a slow read, check the mount.",
     );
     about_the_probe(finding)
 }
@@ -27,19 +27,19 @@ pub fn cannot_run(why: &str) -> Finding {
 pub fn bug() -> Finding {
     let summary = "A bug in egress-probe ended this run, so the result is unknown.";
     let finding = Finding::fail(Code::ProbeCannotRun, summary)
-        .evidence("stderr or the log names the place in the code")
+        .evidence("stderr or the log shows the source file and line")
         .fix("Report the bug, with that line and this probe's settings.");
     about_the_probe(finding)
 }
 
-/// In place of a failure that the probe's own lag may have caused.
+/// Replaces a failure that the probe's own lag may have caused.
 pub fn lagged(lag: Duration, elapsed: Duration) -> Finding {
     let summary = "The probe itself was paused or short of CPU, so the path is unknown.";
     let finding = Finding::fail(Code::ProbeCannotRun, summary);
     about_the_probe(finding.evidence(time_lost(lag, elapsed)).fix(MORE_CPU))
 }
 
-/// In place of a warning that a pass was slow.
+/// Replaces a warning that a pass was slow.
 pub fn latency_unknown(lag: Duration, elapsed: Duration) -> Finding {
     let summary =
         "It works. The probe itself was paused or short of CPU, so the latency is unknown.";
@@ -50,7 +50,7 @@ pub fn latency_unknown(lag: Duration, elapsed: Duration) -> Finding {
 
 fn time_lost(lag: Duration, elapsed: Duration) -> String {
     let (lag, elapsed) = (duration(lag.min(elapsed)), duration(elapsed));
-    format!("of the attempt's {elapsed}, the probe could not watch the connection for up to {lag}")
+    format!("the probe was not running for up to {lag} of the {elapsed} that the attempt took")
 }
 
 pub fn bad_file(BadFile { path, key, line, problem }: &BadFile) -> Finding {

@@ -20,7 +20,7 @@ use crate::pki::cert::Cert;
 use crate::pki::trust::{BundleSource, Origin};
 
 /// How many of a certificate file's entries count as its chain.
-const LONGEST_CHAIN: usize = 100;
+const MAX_CHAIN_LENGTH: usize = 100;
 
 pub fn cert(check: &CertCheck, store: &TrustStore, now: Timestamp) -> Outcome {
     let mut outcome = outcome_for(&check.file, check.choice);
@@ -31,8 +31,8 @@ pub fn cert(check: &CertCheck, store: &TrustStore, now: Timestamp) -> Outcome {
         .as_ref()
         .and_then(|key| Some((&key.path, read(check, "key", &key.path, &mut outcome.findings)?)));
     let Some(content) = content else { return outcome };
-    let certs: Vec<_> = content.certs().map(|(_, cert)| cert).take(LONGEST_CHAIN).collect();
-    // Were the first block beyond repair, its issuer would pass for the file's certificate.
+    let certs: Vec<_> = content.certs().map(|(_, cert)| cert).take(MAX_CHAIN_LENGTH).collect();
+    // If the first block cannot be read, its issuer must not be taken for the file's certificate.
     let first_line = content.entries.first().map_or(usize::MAX, |entry| entry.line);
     let Some(leaf) = certs.first().filter(|_| content.damage.iter().all(|d| d.line >= first_line))
     else {
@@ -86,7 +86,7 @@ fn read(
     let content = input::read(path).map_err(|error| findings.push(not_read(error))).ok();
     if let Some(user) = check.readable_by.as_ref().filter(|_| shown == path) {
         let access = access::of(user, path);
-        // A file that we cannot reach ourselves has its finding already.
+        // If the probe itself cannot read the file, that is already a finding.
         if content.is_some() || !matches!(access, Access::Unknown(_)) {
             findings.extend(file::of_access(what, path, user, &access));
         }

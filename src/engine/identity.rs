@@ -1,4 +1,4 @@
-//! Runs the checks on the credential path.
+//! Runs the `oidc`, `rbac`, `need` and `manifests` checks.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ use crate::model::text::millis;
 use crate::model::{Code, Finding, NetworkCheck, Severity, Target, Workload};
 use crate::outcome::Outcome;
 
-/// Input that cannot be used fails the result with `probe.cannot_run`, and is its evidence.
+/// Input that cannot be used fails the result with `probe.cannot_run`.
 pub(super) async fn run(run: NetworkRun<'_>, check: &IdentityCheck) -> Outcome {
     let result = match check {
         IdentityCheck::Oidc(check) => issuer(run, check).await,
@@ -37,7 +37,7 @@ pub(super) async fn run(run: NetworkRun<'_>, check: &IdentityCheck) -> Outcome {
             "The probe's input cannot be used, so nothing was checked.",
         )
         .evidence(error.to_string())
-        .fix("Mend what the evidence names. Each run reads it anew.");
+        .fix("Fix the error that the evidence shows. Each run reads the input again.");
         Outcome { findings: vec![finding], ..Outcome::default() }
     });
     Outcome { target: Some(check.target()), ..result }
@@ -110,7 +110,7 @@ async fn documents(
     let remaining =
         Workload { deadline, slow_after: Some(workload.slow_after()), ..Workload::clone(workload) };
     let (mut last, response) = fetch(run, &location, Arc::new(remaining)).await;
-    // Both requests mostly take one path, and would warn of the same things.
+    // Both requests usually take the same path, and would give the same warnings.
     first.findings.retain(|earlier| last.findings.iter().all(|later| later.code != earlier.code));
     last.findings.extend(first.findings.into_iter().chain(of_discovery));
     let Some(response) = response else { return (last, None) };

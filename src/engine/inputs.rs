@@ -29,7 +29,7 @@ pub struct InputReader {
     loading: SharedCalls<(TrustSettings, bool, Option<u64>), Arc<Trust>>,
     pub secrets: SecretFiles,
     pub registry_certs: SharedCalls<(Vec<PathBuf>, Option<Process>), RegistryCerts>,
-    /// The checks that are running or still reading, each with its `ProbeReads::turn`.
+    /// The checks that are running or still reading, each with its `ProbeReads::lock`.
     reading: Mutex<Vec<(Check, Weak<tokio::sync::Mutex<()>>)>>,
     /// Files get this long even where the deadline is shorter.
     least_wait: Duration,
@@ -58,7 +58,7 @@ impl InputReader {
             reading.push((probe.check.clone(), Arc::downgrade(&turn)));
             turn
         });
-        ProbeReads { turn, limit: probe.read_limit.max(self.least_wait) }
+        ProbeReads { lock: turn, limit: probe.read_limit.max(self.least_wait) }
     }
 
     pub async fn read(

@@ -81,8 +81,8 @@ pub fn read_secret(file: &SecretPath, key: &str) -> Result<String, Error> {
     read(&file.path).map(|bytes| text(&bytes)).map_err(|why| Error::in_secret(file, key, why))
 }
 
-/// The path of a file of secrets, as far as it exists. The rest may be the secret itself, given in
-/// place of its path.
+/// The path of a file of secrets, as far as it exists. The rest may be the secret itself, given by
+/// mistake instead of its path.
 pub fn existing_part(path: &Path) -> PathBuf {
     match path.ancestors().find(|part| part.symlink_metadata().is_ok()) {
         Some(part) if part == path => path.into(),
@@ -94,12 +94,12 @@ tokio::task_local! {
     static CURRENT: ProbeReads;
 }
 
-/// Bounds the reads of one probe, wherever in its code they are.
+/// Limits the time and the threads that all file reads of one probe may use.
 #[derive(Clone)]
 pub struct ProbeReads {
-    /// Held by the read that is under way. The probe's runs share it, so a file that blocks holds
-    /// one thread and not one for each run.
-    pub turn: Arc<Mutex<()>>,
+    /// Held by the read in progress. The probe's runs share it, so a file that blocks uses one
+    /// thread in total, not one for each run.
+    pub lock: Arc<Mutex<()>>,
     pub limit: Duration,
 }
 
@@ -114,15 +114,15 @@ impl ProbeReads {
 pub async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    let Ok(ProbeReads { turn, limit }) = CURRENT.try_with(Clone::clone) else {
+    let Ok(ProbeReads { lock, limit }) = CURRENT.try_with(Clone::clone) else {
         return background::call(work).await.map_err(Error::new)?;
     };
-    let in_turn = async {
-        let turn = turn.lock_owned().await;
-        background::call(move || (work(), turn).0).await
+    let locked_call = async {
+        let guard = lock.lock_owned().await;
+        background::call(move || (work(), guard).0).await
     };
-    let late = |_| Err(format!("reading its files took over {}", duration(limit)));
-    timeout(limit, in_turn).await.unwrap_or_else(late).map_err(Error::new)?
+    let timed_out = |_| Err(format!("reading its files took over {}", duration(limit)));
+    timeout(limit, locked_call).await.unwrap_or_else(timed_out).map_err(Error::new)?
 }
 
 /// UTF-8, or the encoding that a byte-order mark names.

@@ -23,7 +23,7 @@ pub fn unquoted(text: &str) -> &str {
     if text.starts_with(is_quote) { trim(text.trim_matches(is_quote)) } else { text }
 }
 
-/// The first such damage in YAML. These characters are valid inside a block of text, so call this
+/// The first damaged line of YAML. These characters are valid inside a block of text, so call this
 /// only for a file that already has an error.
 pub fn damage(file: &Path, text: &str) -> Option<Error> {
     text.lines().zip(1..).find_map(|(line, number)| Some(Error::at(file, number, in_line(line)?)))

@@ -1,4 +1,4 @@
-//! A YAML or JSON document of any shape, in which each value knows its line.
+//! A YAML or JSON document of any shape, with the line of each value.
 
 use std::fmt;
 use std::marker::PhantomData;

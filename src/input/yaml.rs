@@ -18,7 +18,7 @@ const MAX_ANCHORED_NODES: usize = 100_000;
 const MAX_ALIASES: usize = 50_000;
 
 pub fn parse<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T, Error> {
-    // Read as a stream, so that a closing `---` is no second document.
+    // Read as a stream, so that a final `---` does not count as a second document.
     let parsed = match serde_saphyr::from_str_multiple_with_options(text, options()) {
         Ok(Documents::One(document)) => Ok(document),
         Ok(_) => serde_saphyr::from_str_with_options(text, options()),
@@ -44,7 +44,7 @@ impl<T> Extend<T> for Documents<T> {
     }
 }
 
-/// Every document of a stream, less the empty ones.
+/// Every document of a stream, except the empty ones.
 pub fn parse_all<T: DeserializeOwned>(file: &Path, text: &str) -> Result<Vec<T>, Error> {
     serde_saphyr::from_multiple_with_options(text, options())
         .map_err(|error| explain(file, text, &error))
@@ -107,7 +107,7 @@ fn options() -> Options {
             max_recorded_anchor_events: MAX_ANCHORED_NODES,
             max_aliases: MAX_ALIASES,
             max_merge_keys: MAX_ALIASES,
-            // One anchor that every probe refers to is ordinary.
+            // It is normal for every probe to refer to the same anchor.
             enforce_alias_anchor_ratio: false,
         },
     }

@@ -7,19 +7,19 @@ use crate::model::text::{excerpt, printable};
 use crate::model::{FindingReport, ProbeResult, Status};
 use crate::report::wording;
 
-/// The changes that `text` spells out.
-const MOST_LINES: usize = 10;
+/// How many changes `text` lists.
+const MAX_LINES: usize = 10;
 
 pub fn compose(host: &str, changes: &[Notification]) -> Value {
-    let mut lines = vec![format!("egress-probe on {}", inert(host))];
-    lines.extend(changes.iter().take(MOST_LINES).map(line));
-    if changes.len() > MOST_LINES {
-        lines.push(format!("and {} more", changes.len() - MOST_LINES));
+    let mut lines = vec![format!("egress-probe on {}", escape_for_chat(host))];
+    lines.extend(changes.iter().take(MAX_LINES).map(line));
+    if changes.len() > MAX_LINES {
+        lines.push(format!("and {} more", changes.len() - MAX_LINES));
     }
     if let [only] = changes
         && let Some(cause) = cause(&only.run.common)
     {
-        lines.extend(format!("Fix: {}", cause.fix).lines().map(inert));
+        lines.extend(format!("Fix: {}", cause.fix).lines().map(escape_for_chat));
     }
     let changes: Vec<Value> = changes.iter().map(details).collect();
     json!({"text": lines.join("\n"), "host": host, "changes": changes})
@@ -28,7 +28,7 @@ pub fn compose(host: &str, changes: &[Notification]) -> Value {
 fn line(Notification { run, before, .. }: &Notification) -> String {
     let (mark, name) = (wording::mark(run.common.status), &run.name);
     let after = before.map(|before| format!(", after {before}")).unwrap_or_default();
-    inert(&match cause(&run.common) {
+    escape_for_chat(&match cause(&run.common) {
         Some(cause) => format!("{mark} {name}: {}. {}", run.state(), excerpt(&cause.summary)),
         None if run.common.status == Status::Skip => {
             format!("{mark} {name}: is no longer probed{after}")
@@ -56,9 +56,9 @@ fn cause(result: &ProbeResult) -> Option<&FindingReport> {
     result.findings.first().filter(|_| result.cause.is_some())
 }
 
-/// A peer's text must not become a link in disguise or a call to the whole channel: Slack makes
-/// those of `<…>`, and Mattermost of `[…](…)` and `@all`.
-fn inert(text: &str) -> String {
+/// A peer's text must not become a link or notify the whole channel. Slack does that with `<…>`,
+/// and Mattermost with `[…](…)` and `@all`.
+fn escape_for_chat(text: &str) -> String {
     let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     text.replace('@', "@\u{200b}").replace("](", "]\u{200b}(")
 }
@@ -82,7 +82,7 @@ mod tests {
     }
 
     #[test]
-    fn a_peers_text_pages_nobody() {
+    fn a_peers_text_makes_no_link_and_notifies_nobody() {
         let message = compose("node", &[change("<!channel> @all\n[a](b)")]);
         assert_eq!(
             message["text"],

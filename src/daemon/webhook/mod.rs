@@ -1,4 +1,4 @@
-//! Posts changes of state to a receiver, in order, by a route that is not the probes'.
+//! Posts changes of state to a receiver, in order, without the probes' proxy.
 
 mod message;
 mod sender;
@@ -14,8 +14,8 @@ use super::shared::Daemon;
 use super::status;
 
 const RETRY_AFTER_SECONDS: [u64; 4] = [1, 4, 15, 60];
-/// From a message that was given up to the next, which has the present state.
-const START_OVER_AFTER: Duration = Duration::from_secs(60);
+/// The wait after the last retry fails. The next message then has the current state.
+const PAUSE_AFTER_LAST_RETRY: Duration = Duration::from_secs(60);
 
 pub async fn deliver(daemon: Rc<Daemon>) {
     let (mut sender, outbox) = (WebhookSender::default(), &daemon.outbox);
@@ -37,10 +37,10 @@ pub async fn deliver(daemon: Rc<Daemon>) {
                     event = "webhook",
                     error,
                     changes,
-                    retry_in_s = START_OVER_AFTER.as_secs(),
-                    "gave up on this message; the next will have the present state"
+                    retry_in_s = PAUSE_AFTER_LAST_RETRY.as_secs(),
+                    "gave up on this message; the next one will have the current state"
                 );
-                outbox.put_back(START_OVER_AFTER).await;
+                outbox.put_back(PAUSE_AFTER_LAST_RETRY).await;
             }
         }
     }
@@ -55,7 +55,8 @@ async fn send_with_retries(
     loop {
         // Read for each attempt, since a reload may have fixed it.
         let setup = daemon.setup();
-        let webhook = setup.keys.webhook.as_ref().ok_or("it is no longer in the config")?;
+        let webhook =
+            setup.keys.webhook.as_ref().ok_or("the webhook is no longer in the config")?;
         let Err(failure) = sender.send(webhook, &setup.base, body).await else { return Ok(()) };
         let Some(retry_in_s) = pauses.next().filter(|_| failure.is_temporary) else {
             return Err(failure.reason);

@@ -1,4 +1,4 @@
-//! One attempt to post a message, with the URL and the roots as their files hold them now.
+//! One attempt to post a message, which reads the URL and the roots from their files again.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -16,11 +16,12 @@ use crate::model::Secret;
 use crate::model::secret::SecretPath;
 use crate::pki::bundle::Bundle;
 
-const ATTEMPT_TIME: Duration = Duration::from_secs(10);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct WebhookSender {
-    /// By what they read. A read cannot be cancelled, so a file that blocks gets no second one.
+    /// The reads in progress, by file. A read cannot be cancelled, so a file that blocks is not
+    /// read a second time.
     reads: HashMap<String, Weak<()>>,
 }
 
@@ -41,7 +42,7 @@ impl WebhookSender {
         let status = posted.map_err(|reason| DeliveryError { reason, is_temporary: true })?;
         let is_temporary = status.is_server_error()
             || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-        let reason = format!("it answered {status}");
+        let reason = format!("the receiver answered {status}");
         if status.is_success() { Ok(()) } else { Err(DeliveryError { reason, is_temporary }) }
     }
 
@@ -79,10 +80,10 @@ impl WebhookSender {
         if self.reads.contains_key(&what) {
             return Err(blocked);
         }
-        let under_way = Arc::new(());
-        self.reads.insert(what, Arc::downgrade(&under_way));
-        let call = background::call(move || (read(), under_way).0);
-        timeout(ATTEMPT_TIME, call).await.map_err(|_| blocked)??
+        let in_progress = Arc::new(());
+        self.reads.insert(what, Arc::downgrade(&in_progress));
+        let call = background::call(move || (read(), in_progress).0);
+        timeout(ATTEMPT_TIMEOUT, call).await.map_err(|_| blocked)??
     }
 }
 
@@ -102,13 +103,13 @@ fn roots_in(file: &Path) -> Result<Vec<Certificate>, Error> {
     Ok(bundle.entries.iter().filter_map(|root| Certificate::from_der(&root.der).ok()).collect())
 }
 
-/// Made for each message, which follows the bundle and keeps no roots in memory in between.
+/// Built for each message, so a changed bundle takes effect and no roots stay in memory.
 fn http_client(
     proxy: Option<Secret>,
     bundle: Option<PathBuf>,
     uses_tls: bool,
 ) -> Result<Client, String> {
-    let mut builder = client::builder().timeout(ATTEMPT_TIME);
+    let mut builder = client::builder().timeout(ATTEMPT_TIMEOUT);
     if let Some(proxy) = proxy {
         builder = builder.proxy(Proxy::all(proxy.expose()).map_err(client::explain)?);
     }
@@ -131,10 +132,10 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_file_that_blocks_is_read_once_and_holds_up_no_other() {
+    async fn a_file_that_blocks_is_read_once_and_delays_no_other() {
         let (mut sender, (_unblock, blocked)) = (WebhookSender::default(), mpsc::channel::<()>());
         let first = sender.read("a".into(), move || blocked.recv().map_err(|e| e.to_string()));
-        let (first, ()) = tokio::join!(biased; first, tokio::time::advance(2 * ATTEMPT_TIME));
+        let (first, ()) = tokio::join!(biased; first, tokio::time::advance(2 * ATTEMPT_TIMEOUT));
         assert_eq!(first, Err("still waiting to read a".into()));
         assert_eq!(sender.read("a".into(), || Ok(())).await, first);
         tokio::time::resume();

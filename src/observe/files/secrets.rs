@@ -1,5 +1,5 @@
 //! Passwords, header values and client certificates in files. They are read on every run, so that
-//! a changed one is followed.
+//! a changed file takes effect without a restart.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -65,7 +65,7 @@ fn bad_pem(file: &SecretPath, key: &'static str, pem: &Secret, expected: &str) -
     BadFile::invalid(file, key, &format!("{expected}{}", cause.unwrap_or_default()))
 }
 
-/// The error has as much of the path as may be shown.
+/// The error has only the part of the path that is safe to show.
 fn read(path: &Path) -> Result<Secret, (PathBuf, FileProblem)> {
     input::read(path).map(|bytes| Secret::new(input::text(&bytes))).map_err(|error| {
         let (kind, why) = (error.kind(), error.to_string());
