@@ -1,5 +1,7 @@
 //! Entry points for `scripts/fuzz`. Each feeds bytes to a parser and on through to the reports.
 
+use std::fs::File;
+use std::io::Cursor;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -8,14 +10,20 @@ use clap::ValueEnum;
 use http::HeaderMap;
 use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 
+use crate::cli::targets;
 use crate::config::{self, Environment, Settings};
-use crate::diagnose::{oidc, trust};
+use crate::diagnose::registry::{PullAnswer, PullLogin, PullStep};
+use crate::diagnose::{Facts, oidc, trust};
 use crate::engine::roots::TrustStore;
 use crate::engine::{self, Engine};
+use crate::model::image::ImageName;
+use crate::model::known_error::KnownError;
+use crate::model::observation::Observation;
+use crate::model::route::Route;
 use crate::model::secret::SecretPath;
 use crate::model::trust::{BundleCheck, CertCheck, Roots, TrustSettings};
 use crate::model::{
@@ -26,11 +34,14 @@ use crate::pki::Trust;
 use crate::pki::bundle::Bundle;
 use crate::pki::trust::{BundleSource, Origin};
 use crate::preflight::{self, install_config};
+use crate::report::diff::ReportDiff;
 use crate::trace::explain::{self, DestinationLog, FollowUp};
 use crate::trace::facts::{TraceEvent, TracedConnection};
 use crate::trace::wire::StreamReader;
 use crate::trace::wire::dns::DnsReader;
-use crate::{cluster, input, report};
+use crate::{cluster, input, observe, report};
+
+const OPTIONS: report::Options = report::Options { verbose: true, width: Some(80) };
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_all().build().expect("a runtime"));
@@ -48,13 +59,15 @@ pub fn run(parser: &str, bytes: &[u8]) {
         "roles" => roles(bytes),
         "oidc" => issuer(bytes),
         "trace" => traced(bytes),
+        "report" => saved_report(bytes),
+        "lists" => lists(bytes),
+        "registry" => registry(bytes),
+        "binary" => binary(bytes),
         _ => panic!("no parser is named {parser}"),
     };
     let report = Report::new(results, None, Timestamp::UNIX_EPOCH);
     for &format in report::Format::value_variants() {
-        let options = report::Options { verbose: true, width: Some(80) };
-        let shown = report::render(&report, format, options);
-        assert!(!shown.contains(['\0', '\r', '\u{9b}', '\u{202e}']), "input acts in {shown:?}");
+        expect_inert(&report::render(&report, format, OPTIONS));
     }
 }
 
@@ -215,6 +228,58 @@ fn issuer(bytes: &[u8]) -> Vec<ProbeResult> {
         Err(finding) => vec![*finding],
     };
     holding([oidc::discovery(&issuer, &answer).1, of_keys, of_token].concat())
+}
+
+fn saved_report(bytes: &[u8]) -> Vec<ProbeResult> {
+    let read = |part| report::saved::parse(&input::text(part)).ok();
+    let mut reports: Vec<Report> = parts(bytes).into_iter().filter_map(read).collect();
+    if let [old, new, ..] = &reports[..] {
+        expect_inert(&report::text::diff::render(&ReportDiff::between(old, new), OPTIONS));
+    }
+    reports.pop().map(|report| report.results).unwrap_or_default()
+}
+
+/// As a list of targets, a profile, a folder's manifest and a message for `explain`.
+fn lists(bytes: &[u8]) -> Vec<ProbeResult> {
+    let files = [written("yaml", bytes)];
+    let _ = (targets::gather(Vec::new(), &files), KnownError::of(&input::text(bytes)));
+    let _ = cluster::manifests::manifest::read(&files);
+    let (names, workload) = (
+        files.map(|file| file.display().to_string()),
+        Settings::default().workload(&Environment::default()),
+    );
+    let probes = config::profile::expand(&names, &Default::default(), None, &workload, false);
+    probes.iter().flatten().map(|probe| engine::plan(probe).into()).collect()
+}
+
+/// As a pull secret, and as a registry's response to each request of a pull.
+fn registry(bytes: &[u8]) -> Vec<ProbeResult> {
+    let _ = config::pull_secret::login_for(&Secret::new(input::text(bytes)), "a.test", "b/c");
+    let Some(response) = &observe::plain_answer(bytes) else { return Vec::new() };
+    let workload = Settings::default().workload(&Environment::default());
+    let check = &NetworkCheck::new("a.test".parse().expect("a target"), workload);
+    let seen = &Observation::default();
+    let facts = Facts { check, route: &Route::Direct, seen, trials: &[], secrets: &[] };
+    let (image, login) = (ImageName::parse("b/c").expect("an image"), &PullLogin::NoSecret);
+    let step = PullStep::Manifest;
+    let answer = PullAnswer { facts, response, step, image, login, is_redirected: false };
+    let faults =
+        [answer.ping().err(), answer.token().err(), answer.manifest("1", "arm64", true).err()];
+    holding(faults.into_iter().flatten().map(|finding| *finding).collect())
+}
+
+/// As a Go program, a name server's reply and a WebSocket's frame.
+fn binary(bytes: &[u8]) -> Vec<ProbeResult> {
+    let program = File::open(written("bin", bytes)).expect("the file that was written");
+    let _ =
+        (observe::process::go_binary::build(&program), observe::names::query::read_reply(bytes));
+    let stream = tokio::io::join(Cursor::new(bytes.to_vec()), tokio::io::sink());
+    let _ = RUNTIME.block_on(observe::read_frame(&mut BufReader::new(Box::new(stream))));
+    Vec::new()
+}
+
+fn expect_inert(shown: &str) {
+    assert!(!shown.contains(['\0', '\r', '\u{9b}', '\u{202e}']), "input acts in {shown:?}");
 }
 
 fn holding(findings: Vec<Finding>) -> Vec<ProbeResult> {

@@ -12,7 +12,7 @@ mod output;
 mod preflight;
 mod route;
 mod saved;
-mod targets;
+pub mod targets;
 #[cfg(feature = "trace")]
 mod trace;
 

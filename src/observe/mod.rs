@@ -1,7 +1,6 @@
 //! The network and files. It records what happened and never decides.
 
 mod attempt;
-
 mod dial;
 mod exchange;
 pub mod files;
@@ -23,3 +22,5 @@ mod tls;
 pub use attempt::{Attempt, FirstHop, Goal};
 pub use network::Network;
 pub use socket::KEEP_ALIVE_WAIT;
+#[cfg(fuzzing)]
+pub use {dial::connect::plain_answer, exchange::websocket::read_frame};

@@ -3,7 +3,7 @@
 mod compare;
 mod drift;
 mod fields;
-mod manifest;
+pub mod manifest;
 mod operator;
 mod placeholders;
 mod quantity;

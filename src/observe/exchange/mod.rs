@@ -7,7 +7,7 @@ mod http;
 mod legacy_hello;
 mod tls;
 mod transport;
-mod websocket;
+pub mod websocket;
 
 use super::dial::Dialled;
 use super::recorder::Recorder;

@@ -115,7 +115,7 @@ async fn stays_open(stream: &mut BufReader<Stream>, end: Instant) -> io::Result<
 }
 
 /// Gives the frame's opcode. It answers a ping, and keeps no data.
-async fn read_frame(stream: &mut BufReader<Stream>) -> io::Result<u8> {
+pub async fn read_frame(stream: &mut BufReader<Stream>) -> io::Result<u8> {
     let [first, second] = stream.read_u16().await?.to_be_bytes();
     let length = match second & 0x7f {
         126 => stream.read_u16().await?.into(),

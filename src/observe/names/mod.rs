@@ -1,7 +1,7 @@
 //! Name servers, each asked by itself. The system's resolver gives only the final result.
 
 mod own_resolver;
-mod query;
+pub mod query;
 mod settings;
 
 use std::net::SocketAddr;

@@ -119,7 +119,7 @@ fn question(id: u16, name: &str, form: QuestionForm) -> Option<Vec<u8>> {
     packet.build_bytes_vec().ok()
 }
 
-fn read_reply(bytes: &[u8]) -> Option<(u16, DnsReply)> {
+pub fn read_reply(bytes: &[u8]) -> Option<(u16, DnsReply)> {
     let packet =
         Packet::parse(bytes).ok().filter(|packet| packet.has_flags(PacketFlag::RESPONSE))?;
     let addresses = packet.answers.iter().filter_map(|record| match &record.rdata {

@@ -1,6 +1,6 @@
 //! A running process's program, environment, files and network, from /proc.
 
-mod go_binary;
+pub mod go_binary;
 #[cfg(target_os = "linux")]
 mod namespace;
 mod program;
