@@ -23,7 +23,7 @@ pub fn name_the_fields(plan: &Plan, step: &PlannedProbe, outcome: &mut Outcome) 
 fn reword(plan: &Plan, step: &PlannedProbe, route: &ClientRoute, remedy: Remedy) -> Remedy {
     Remedy::Advice(match remedy {
         Remedy::GoDirect { entry, .. } => {
-            format!("To send it direct, add this entry to proxy.noProxy:\n  {entry}")
+            format!("To bypass the proxy for it, add this entry to proxy.noProxy:\n  {entry}")
         }
         Remedy::GoDirectIfInternal { entry } => direct_if_possible(&entry),
         Remedy::SetProxy { .. } | Remedy::RemoveExemption { .. } | Remedy::UseProxyIfAny => {
