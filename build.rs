@@ -1,4 +1,5 @@
-//! Puts the functions that a running daemon uses side by side in the release binary.
+//! Puts the functions that a running daemon uses side by side in the release binary, and those of
+//! one `check` after them.
 //!
 //! The kernel maps a program's code 64 KiB at a time. Scattered among the rest, a third of the
 //! code keeps nearly all of it resident. `scripts/hot-code` writes the list; a name that has gone
@@ -31,13 +32,17 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     let list = fs::read_to_string(LIST)?;
-    let names = list.lines().filter(|line| !line.starts_with('#'));
-    let sections: String =
-        names.map(|name| format!(".text.{name} .text.unlikely.{name}\n")).collect();
+    let group = |names: &str| {
+        let names = names.lines().filter(|line| !line.starts_with('#'));
+        let sections: String =
+            names.map(|name| format!(".text.{name} .text.unlikely.{name}\n")).collect();
+        format!("*({sections})\n")
+    };
+    let groups: String = list.split("\n\n").map(group).collect();
     let script = Path::new(&variable("OUT_DIR")).join("hot-code.ld");
     fs::write(
         &script,
-        format!("SECTIONS {{ .text.hot : {{ *({sections}) }} }} INSERT BEFORE .text;\n"),
+        format!("SECTIONS {{ .text.hot : {{ {groups} }} }} INSERT BEFORE .text;\n"),
     )?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())

@@ -327,10 +327,16 @@ fn markers(bytes: &[u8]) -> impl Iterator<Item = PemMarker> {
 
 /// Lines of base64 and nothing else.
 fn regular_base64(body: &[u8]) -> Option<Vec<u8>> {
-    let mut digits = Vec::with_capacity(body.len());
-    for line in str::from_utf8(body).ok()?.lines().skip_while(|line| line.is_empty()) {
-        digits.extend_from_slice(Some(line).filter(|line| !line.is_empty())?.as_bytes());
+    let (mut digits, mut start) = (Vec::with_capacity(body.len()), 0);
+    for end in memchr::memchr_iter(b'\n', body) {
+        let line = body[start..end].strip_suffix(b"\r").unwrap_or(&body[start..end]);
+        if line.is_empty() && !digits.is_empty() {
+            return None;
+        }
+        digits.extend_from_slice(line);
+        start = end + 1;
     }
+    digits.extend_from_slice(&body[start..]);
     let starts_at_once = !body.starts_with(b"\n\n") && !body.starts_with(b"\r\n\r\n");
     BASE64.decode(digits).ok().filter(|_| starts_at_once)
 }
