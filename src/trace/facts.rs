@@ -137,6 +137,18 @@ pub struct TlsExchange {
     pub server_alert: Option<SeenAlert>,
     /// The answer was not a TLS record.
     pub not_tls: bool,
+    pub answer: EncryptedAnswer,
+}
+
+/// What the bytes received after the handshake are, as far as the lengths of their records show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EncryptedAnswer {
+    #[default]
+    Response,
+    /// Session tickets and HTTP/2 settings, which come without a request too.
+    Setup,
+    /// They may be either, or there may have been no request.
+    Unclear,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -197,6 +209,16 @@ impl TracedConnection {
     /// The name of the address that it connected to.
     pub fn peer_name(&self) -> Option<&Host> {
         self.looked_up.as_ref().or(self.listed_as.first())
+    }
+}
+
+impl Transcript {
+    pub fn has_response(&self) -> bool {
+        self.received > 0 && !self.has_only(EncryptedAnswer::Setup)
+    }
+
+    pub fn has_only(&self, answer: EncryptedAnswer) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.answer == answer)
     }
 }
 

@@ -58,6 +58,11 @@ fn with_failure(
     let confirmed = probes.same_route.and_then(|probe| confirmed(probe, explains, &seen));
     let meant = proxies::meant_for(&connection.program.workload, &destination.target());
     let by_proxy = probes.by_proxy.as_ref().zip(meant);
+    // The lengths of records are too little evidence for a failure.
+    let is_inferred = *symptom == Symptom::NoResponse
+        && connection.transcript.received > 0
+        && confirmed.is_none()
+        && !used.ended_a_failed_process;
     let mut outcome = match (confirmed, &by_proxy) {
         (None, _) if !is_certain && was_probed => return Outcome::default(),
         (_, Some((probe, (setting, proxy)))) if gets_through(probe) => {
@@ -81,7 +86,7 @@ fn with_failure(
     // Only Node checks a chain after the handshake as a rule. Others may not have checked at all.
     let may_be_unused = *symptom == Symptom::ClosedAtHandshake
         && connection.program.workload.choice.client != Client::Node;
-    if !is_certain && (may_be_unused || !was_probed) {
+    if is_inferred || !is_certain && (may_be_unused || !was_probed) {
         failures(&mut outcome).for_each(|finding| finding.severity = Severity::Warn);
     }
     outcome
@@ -94,13 +99,14 @@ fn confirm_error_page(used: &ProgramUse, probe: Option<Outcome>) -> Option<Outco
     let gave_up = (used.ended_a_failed_process || was_cut) && connection.silence() >= LONG_WAIT;
     let explains = |code: Code| {
         code.group() == "proxy" && is_about_the_request(code)
-            || code == Code::HttpResponseStalled && gave_up
+            || code == Code::HttpResponseStalled && (gave_up || used.is_unconfirmed())
     };
     let then = if used.ended_a_failed_process { "; then it failed" } else { "" };
     let seen = format!("{}, and got at most a short response{then}", wording::went_to(connection));
     let mut outcome = confirmed(probe?, explains, &[seen])?;
     if !used.ended_a_failed_process {
-        let unsure = failures(&mut outcome).filter(|it| it.code != Code::HttpResponseStalled);
+        let is_sure = |it: &Finding| it.code == Code::HttpResponseStalled && gave_up;
+        let unsure = failures(&mut outcome).filter(|it| !is_sure(it));
         unsure.for_each(|finding| finding.severity = Severity::Warn);
     }
     Some(outcome)
@@ -213,11 +219,13 @@ fn summary(destination: &TracedDestination) -> String {
         .uses
         .iter()
         .all(|used| !used.has_worked && used.shown().transcript.received == 0);
+    let is_unconfirmed = destination.uses.iter().any(ProgramUse::is_unconfirmed);
     let parts = [
         Some(list(destination.programs())),
         Some(count(connections, "connection")),
         status.map(|status| format!("status {status}")),
         is_unused.then(|| "no data exchanged".into()),
+        is_unconfirmed.then(|| "response not confirmed".into()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -8,7 +8,7 @@ use super::symptom::{ConnectionVerdict, LONG_WAIT, Symptom};
 use crate::model::route::Via;
 use crate::model::target::HiddenPart;
 use crate::model::{Host, Scheme, Target};
-use crate::trace::facts::{ClosedBy, ProxyReply, TracedConnection};
+use crate::trace::facts::{ClosedBy, EncryptedAnswer, ProxyReply, TracedConnection};
 
 /// Further programs are counted with the last.
 const MOST_PROGRAMS: usize = 8;
@@ -116,7 +116,9 @@ impl TracedDestination {
             let (latest, failed) = (&used.latest, used.ended_a_failed_process);
             let is_cut = latest.closed_by == ClosedBy::Timeout;
             let is_suspect = match (&latest.transcript.tls, &latest.transcript.http) {
-                (Some(_), _) => failed || is_cut || via(latest) == Via::Proxy,
+                (Some(_), _) => {
+                    failed || is_cut || via(latest) == Via::Proxy || used.is_unconfirmed()
+                }
                 (_, Some(http)) => failed && http.status >= Some(300),
                 _ => false,
             };
@@ -149,6 +151,12 @@ impl ProgramUse {
     /// The connection that a report describes.
     pub fn shown(&self) -> &TracedConnection {
         self.failure.as_ref().map_or(&self.latest, |failure| &failure.connection)
+    }
+
+    /// It got what may be a response, and then waited: for the response, or for its next request.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.latest.transcript.has_only(EncryptedAnswer::Unclear)
+            && self.latest.silence() >= LONG_WAIT
     }
 
     fn add(&mut self, connection: &Arc<TracedConnection>, verdict: ConnectionVerdict) {

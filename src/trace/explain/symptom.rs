@@ -69,8 +69,11 @@ pub fn of(connection: &TracedConnection) -> ConnectionVerdict {
             Failed(Symptom::Status(http.status.unwrap_or_default()))
         }
         // A long upload is not followed as far as its answer.
-        _ if *received > 0 || *sent >= ENOUGH_BYTES => Worked,
-        (Some(tls), _) if !is_https(connection, tls) && connection.closed_by != ClosedBy::Reset => {
+        _ if connection.transcript.has_response() || *sent >= ENOUGH_BYTES => Worked,
+        (Some(tls), _)
+            if !is_https(connection, tls)
+                && (*received > 0 || connection.closed_by != ClosedBy::Reset) =>
+        {
             Worked
         }
         (None, None) if *sent > 0 => Worked,

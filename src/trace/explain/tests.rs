@@ -155,6 +155,24 @@ fn what_worked_is_not_failed_by_a_probe_but_a_page_inside_tls_is_found() {
 }
 
 #[test]
+fn tickets_and_then_silence_never_pass() {
+    let after_a_wait = |answer, failed| {
+        let got = tls(&program(1, "app", &[]), |it| it.tls.as_mut().unwrap().answer = answer);
+        log([TracedConnection { ended: Duration::from_secs(5), ..got }], failed)
+    };
+    let (stalled, warned) =
+        (Code::HttpResponseStalled, (Status::Warn, Some(Code::HttpResponseStalled)));
+    assert_eq!(verdict(&after_a_wait(EncryptedAnswer::Setup, false), &[]), warned);
+    assert_eq!(verdict(&after_a_wait(EncryptedAnswer::Setup, false), &[stalled]), fail(stalled));
+    assert_eq!(verdict(&after_a_wait(EncryptedAnswer::Setup, true), &[]), fail(stalled));
+    assert_eq!(verdict(&after_a_wait(EncryptedAnswer::Response, false), &[stalled]), PASS);
+
+    let unclear = after_a_wait(EncryptedAnswer::Unclear, false);
+    assert_eq!(verdict(&unclear, &[stalled]), warned);
+    assert!(format!("{:?}", result(&unclear, &[])).contains("response not confirmed"));
+}
+
+#[test]
 fn a_407_is_not_a_failure_once_credentials_are_accepted() {
     let git = program(1, "git", &[PROXY]);
     let asked = proxied(&git, false, ProxyReply::Status(407));

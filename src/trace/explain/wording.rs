@@ -43,6 +43,11 @@ pub fn what_happened(connection: &TracedConnection, symptom: &Symptom) -> String
         Symptom::ClosedAtHandshake => {
             "closed the connection at the end of the handshake, without a request".into()
         }
+        Symptom::NoResponse if connection.transcript.received > 0 => format!(
+            "{}. By their lengths, the only records that came were session tickets or HTTP/2 \
+             settings",
+            nothing("a response to its request")
+        ),
         Symptom::NoResponse => nothing("a response to its request"),
         Symptom::Status(status) => format!("the response had status {status}"),
         Symptom::ResetMidway => "the connection was reset in the middle of the response".into(),

@@ -129,7 +129,7 @@ impl OpenStream {
     fn record(&mut self, event: SocketEvent<'_>, now: Duration) -> Option<TraceEvent> {
         let connection = &mut self.connection;
         let is_connecting = connection.connect.is_none();
-        let (mut closed_by, mut earlier) = (None, None);
+        let (mut closed_by, mut earlier, mut has_moved) = (None, None, false);
         match event {
             SocketEvent::Failed(errno) if is_connecting => {
                 connection.connect = Some(Err(connect_fault(errno)?));
@@ -151,20 +151,20 @@ impl OpenStream {
                 closed_by = state.peer_closed.then_some(how);
             }
             SocketEvent::PeerClosed => closed_by = Some(ClosedBy::Peer),
-            SocketEvent::Connected if is_connecting => connection.last_active = now,
-            SocketEvent::Connected => {}
+            SocketEvent::Connected => has_moved = is_connecting,
             SocketEvent::Sent(bytes) => {
-                let had_alert = self.reader.has_sent_alert();
                 earlier = self.reader.sent(bytes);
-                // An alert is how a client gives up, so the wait before it still counts.
-                if had_alert == self.reader.has_sent_alert() {
-                    connection.last_active = now;
-                }
+                // Many servers close in reply, before the program does.
+                self.is_shut_down |= self.reader.has_ended_tls_first();
+                has_moved = !self.reader.was_only_control();
             }
             SocketEvent::Received(bytes) => {
                 self.reader.received(bytes);
-                connection.last_active = now;
+                has_moved = !self.reader.was_only_control();
             }
+        }
+        if has_moved {
+            connection.last_active = now;
         }
         connection.connect.get_or_insert(Ok(()));
         if connection.closed_by == ClosedBy::Program && !self.is_shut_down {

@@ -2,6 +2,7 @@
 
 pub mod dns;
 mod http;
+mod records;
 mod socks;
 #[cfg(test)]
 mod tests;
@@ -98,11 +99,18 @@ impl StreamReader {
     /// Whether the peer has answered in the application's own protocol.
     pub fn is_answered(&self) -> bool {
         let refused = self.transcript.proxy.as_ref().and_then(|proxy| proxy.reply);
-        self.transcript.received > 0 && refused.is_none_or(|reply| reply == ProxyReply::Granted)
+        self.transcript.has_response() && refused.is_none_or(|reply| reply == ProxyReply::Granted)
     }
 
-    pub fn has_sent_alert(&self) -> bool {
-        self.transcript.tls.as_ref().is_some_and(|tls| tls.client_alert.is_some())
+    /// Whether the last bytes were only an alert or an HTTP/2 control frame. With those a client
+    /// gives up or keeps the connection alive, so they do not end a wait.
+    pub fn was_only_control(&self) -> bool {
+        matches!(&self.stage, StreamStage::Tls(reader) if reader.was_only_control)
+    }
+
+    pub fn has_ended_tls_first(&self) -> bool {
+        let tls = self.transcript.tls.as_ref();
+        tls.is_some_and(|tls| tls.client_alert.is_some() && tls.server_alert.is_none())
     }
 
     fn start(&mut self, held: Vec<u8>) {

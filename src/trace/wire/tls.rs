@@ -4,8 +4,9 @@ use std::mem;
 
 use rustls::server::Acceptor;
 
+use super::records::FirstRecords;
 use crate::model::text::excerpt;
-use crate::trace::facts::{SeenAlert, TlsExchange, Transcript};
+use crate::trace::facts::{EncryptedAnswer, SeenAlert, TlsExchange, Transcript};
 
 const CHANGE_CIPHER_SPEC: u8 = 20;
 const ALERT: u8 = 21;
@@ -30,8 +31,9 @@ pub struct TlsReader {
     /// The client's first bytes, until they are a whole ClientHello.
     hello: Vec<u8>,
     has_read_hello: bool,
-    is_tls13: bool,
     client_changed_cipher: bool,
+    first: FirstRecords,
+    pub was_only_control: bool,
 }
 
 #[derive(Default)]
@@ -57,19 +59,26 @@ impl TlsReader {
         }
         let Some(records) = self.client.split(bytes) else {
             // The kernel encrypts from here on.
+            (self.was_only_control, tls.answer) = (false, EncryptedAnswer::Response);
             return transcript.sent += bytes.len();
         };
         if !self.has_read_hello && !records.is_empty() {
             self.read_hello(tls);
         }
+        self.was_only_control = self.are_control(&records, tls);
         for record in records {
-            match (record.kind, record.alert(self.is_tls13)) {
+            match (record.kind, record.alert(self.first.is_tls13)) {
                 (_, Some(alert)) => tls.client_alert = tls.client_alert.or(Some(alert)),
                 (CHANGE_CIPHER_SPEC, _) => self.client_changed_cipher = true,
                 (HANDSHAKE, _) => {
-                    tls.finished |= tls.server_hello && !self.is_tls13 && self.client_changed_cipher
+                    tls.finished |=
+                        tls.server_hello && !self.first.is_tls13 && self.client_changed_cipher
                 }
-                _ if tls.finished => transcript.sent += record.length,
+                _ if tls.finished => {
+                    transcript.sent += record.length;
+                    self.first.add_sent(record.length);
+                    tls.answer = self.first.answer();
+                }
                 _ => tls.finished = tls.server_hello && record.length >= SHORTEST_FINISHED,
             }
         }
@@ -79,22 +88,37 @@ impl TlsReader {
         let tls = transcript.tls.get_or_insert_default();
         let Some(records) = self.server.split(bytes) else {
             tls.not_tls = !tls.server_hello;
+            (self.was_only_control, tls.answer) = (false, EncryptedAnswer::Response);
             return transcript.received += bytes.len();
         };
+        self.was_only_control = self.are_control(&records, tls);
         for record in records {
-            match (record.kind, record.alert(self.is_tls13 && tls.finished)) {
+            match (record.kind, record.alert(self.first.is_tls13 && tls.finished)) {
                 (_, Some(alert)) => tls.server_alert = tls.server_alert.or(Some(alert)),
                 (HANDSHAKE, _) if !tls.server_hello => {
                     // The cipher suite follows the session's id, and those of TLS 1.3 start with
                     // 0x13.
                     let suite = record.start.get(38).map(|id| 39 + usize::from(*id));
-                    self.is_tls13 = suite.and_then(|at| record.start.get(at)) == Some(&0x13);
+                    self.first.is_tls13 = suite.and_then(|at| record.start.get(at)) == Some(&0x13);
                     tls.server_hello = true;
                 }
-                (APPLICATION_DATA, _) if tls.finished => transcript.received += record.length,
+                (APPLICATION_DATA, _) if tls.finished => {
+                    transcript.received += record.length;
+                    self.first.add_received(record.length);
+                    tls.answer = self.first.answer();
+                }
                 _ => {}
             }
         }
+    }
+
+    /// OpenSSL reads a record's header by itself, so after the handshake only whole records count.
+    fn are_control(&self, records: &[TlsRecord], tls: &TlsExchange) -> bool {
+        let is_control = |record: &TlsRecord| {
+            record.alert(self.first.is_tls13).is_some()
+                || tls.finished && self.first.is_control_frame(record.length)
+        };
+        (tls.finished || !records.is_empty()) && records.iter().all(is_control)
     }
 
     fn read_hello(&mut self, tls: &mut TlsExchange) {
@@ -108,6 +132,7 @@ impl TlsReader {
                     tls.server_name = hello.server_name().and_then(|name| name.parse().ok());
                     let offered = hello.alpn().into_iter().flatten().take(MOST_PROTOCOLS);
                     tls.alpn = offered.map(|id| excerpt(&String::from_utf8_lossy(id))).collect();
+                    self.first.offers_http2 = tls.alpn.iter().any(|id| id == "h2");
                 }
                 Err(_) => {}
             }

@@ -2,6 +2,7 @@
 
 mod clients;
 mod command;
+mod responses;
 mod sockets;
 
 use std::ffi::OsStr;
