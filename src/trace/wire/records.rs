@@ -22,7 +22,7 @@ const WINDOW_UPDATE: usize = 13;
 /// Empty settings, their acknowledgement, and a response with only a status and a date.
 const SETTINGS_AND_RESPONSE: usize = 50;
 /// A settings acknowledgement (9), WINDOW_UPDATE or RST_STREAM (13), PING or GOAWAY (17), or two.
-const CONTROL_FRAMES: [usize; 6] = [9, 13, 17, 22, 26, 30];
+const CONTROL_FRAMES: [usize; 7] = [9, 13, 17, 18, 22, 26, 30];
 
 /// The application's records, from the end of the handshake.
 #[derive(Default)]

@@ -75,6 +75,18 @@ fn tls13_tells_an_alert_from_finished_by_its_length() {
 }
 
 #[test]
+fn empty_settings_and_their_acknowledgement_are_no_alert() {
+    let (hello, flight) = (client_hello(), [server_hello([0x13, 1]), encrypted(900)].concat());
+    let request = [53, 87, 62, 26].map(encrypted).concat();
+    let answered = |lengths: &[usize]| {
+        let answer: Vec<u8> = lengths.iter().flat_map(|length| encrypted(*length)).collect();
+        read(&[&hello, &flight, &request, &answer]).has_response()
+    };
+    assert!(!answered(&[282, 282, 35]));
+    assert!(answered(&[282, 282, 35, 51]));
+}
+
+#[test]
 fn tls12_shows_its_alerts_and_its_finished() {
     let (hello, flight) = (client_hello(), server_hello([0xc0, 0x2f]));
     let refused = read(&[&hello, &flight, &record(21, &[2, 48])]).tls.unwrap();

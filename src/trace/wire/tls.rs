@@ -93,7 +93,9 @@ impl TlsReader {
         };
         self.was_only_control = self.are_control(&records, tls);
         for record in records {
-            match (record.kind, record.alert(self.first.is_tls13 && tls.finished)) {
+            let may_be_hidden =
+                self.first.is_tls13 && tls.finished && !self.first.is_control_frame(record.length);
+            match (record.kind, record.alert(may_be_hidden)) {
                 (_, Some(alert)) => tls.server_alert = tls.server_alert.or(Some(alert)),
                 (HANDSHAKE, _) if !tls.server_hello => {
                     // The cipher suite follows the session's id, and those of TLS 1.3 start with
