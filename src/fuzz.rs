@@ -18,7 +18,7 @@ use crate::cli::targets;
 use crate::config::{self, Environment, Settings};
 use crate::diagnose::registry::{PullAnswer, PullLogin, PullStep};
 use crate::diagnose::{Facts, oidc, trust};
-use crate::engine::roots::TrustStore;
+use crate::engine::trust_store::TrustStore;
 use crate::engine::{self, Engine};
 use crate::model::image::ImageName;
 use crate::model::known_error::KnownError;

@@ -182,7 +182,7 @@ impl Settings {
                 .map(Roots::File)
                 .or_else(|| environment.roots.clone())
                 .unwrap_or_default(),
-            extra_cas: Vec::new(),
+            registry_cas: Vec::new(),
             public_roots: self.public_roots.clone(),
             variables: environment.variables.iter().filter(is_about_trust).cloned().collect(),
             process: environment.process.clone(),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::roots::{TrustStore, read_bundle};
+use super::roots::read_bundle;
+use super::trust_store::TrustStore;
 use crate::diagnose::trust::{bundle::of_roots, file, listing};
 use crate::input;
 use crate::model::secret::key_with_line;

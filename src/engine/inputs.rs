@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::roots::TrustStore;
+use super::trust_store::TrustStore;
 use crate::diagnose::inputs::{bad_file, cannot_run};
 use crate::input::ProbeReads;
 use crate::input::background::{self, SharedCalls};

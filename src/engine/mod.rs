@@ -13,6 +13,7 @@ mod redirect;
 pub mod roots;
 mod suspension;
 mod trials;
+pub mod trust_store;
 
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;

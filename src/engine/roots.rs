@@ -1,16 +1,15 @@
-//! Works out which roots each client loads, and follows their files.
+//! Works out which roots each client loads.
 
-use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use crate::client::profile::{ExtraLocation, KeyStoreLocation, RootFile, RootLocations};
 use crate::input::Error;
 use crate::model::secret::SecretPath;
 use crate::model::trust::{Roots, TrustSettings, WithoutSystemRoots};
 use crate::model::{Client, PerClient, Secret};
-use crate::observe::files::bundles::{BundleCache, BundleReader, Expected};
+use crate::observe::files::bundles::{BundleReader, Expected};
 use crate::pki::Trust;
 use crate::pki::bundle::Bundle;
 use crate::pki::bundle::key_store::StoreError;
@@ -27,52 +26,9 @@ pub const SYSTEM_FILES: [&str; 6] = [
 ];
 pub const SYSTEM_FOLDERS: [&str; 2] = ["/etc/ssl/certs", "/etc/pki/tls/certs"];
 
-#[derive(Default)]
-pub struct TrustStore {
-    loaded: Mutex<HashMap<TrustSettings, Loaded>>,
-    parsed: Arc<BundleCache>,
-}
-
-#[derive(Clone)]
-struct Loaded {
-    trust: Arc<Trust>,
-    watch: Arc<BundleReader>,
-    /// For the caller's own files, which are not inside a process's root.
-    own: Arc<BundleReader>,
-}
-
-impl TrustStore {
-    pub fn keep_only(&self, in_use: &HashSet<&TrustSettings>) {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        loaded.retain(|settings, _| in_use.contains(settings));
-    }
-
-    /// The roots as they are now. A file that is missing or damaged is a fact in the answer.
-    pub fn load(&self, settings: &TrustSettings) -> Arc<Trust> {
-        // Not held while files are read, so that one which blocks holds up only its own probes.
-        let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let previous = loaded().get(settings).cloned();
-        let previous = previous.as_ref();
-        // The error for a missing password file has a line of the config, which may have moved.
-        let can_reuse = settings.password_file.as_ref().is_none_or(|file| file.path.exists());
-        let is_current = |it: &&Loaded| can_reuse && it.watch.is_current() && it.own.is_current();
-        if let Some(current) = previous.filter(is_current) {
-            return Arc::clone(&current.trust);
-        }
-        let watch = Arc::new(BundleReader::new(Arc::clone(&self.parsed), settings.process.clone()));
-        let own = Arc::new(BundleReader::new(Arc::clone(&self.parsed), None));
-        let mut trust = Loader { settings, watch: &watch, own: &own }.trust();
-        if settings.loaded_once {
-            let first =
-                |old: &Loaded| Arc::clone(old.trust.at_start.as_ref().unwrap_or(&old.trust));
-            trust.at_start = previous.map(first);
-            // Read later, a folder would show what it holds then.
-            trust.load_reserves();
-        }
-        let trust = Arc::new(trust);
-        loaded().insert(settings.clone(), Loaded { trust: Arc::clone(&trust), watch, own });
-        trust
-    }
+/// `watch` reads the workload's files, and `own` those of the caller.
+pub fn load(settings: &TrustSettings, watch: &Arc<BundleReader>, own: &BundleReader) -> Trust {
+    Loader { settings, watch, own }.trust()
 }
 
 /// Reads one file or folder as a bundle, once.
@@ -165,8 +121,9 @@ impl Loader<'_> {
                 Trust::new(PerClient::all(ClientRoots::new(main, reserve)))
             }
         };
-        if !self.settings.extra_cas.is_empty() {
-            trust.stores = PerClient::from_fn(|client| self.with_extra_cas(&trust.stores[client]));
+        if !self.settings.registry_cas.is_empty() {
+            trust.stores =
+                PerClient::from_fn(|client| self.with_registry_cas(&trust.stores[client]));
         }
         let extra_ca = self.settings.extra_ca.as_ref();
         let extra_ca = extra_ca.map(|path| given(self.own, self.own, path, None));
@@ -252,8 +209,8 @@ impl Loader<'_> {
         trust
     }
 
-    fn with_extra_cas(&self, store: &ClientRoots) -> ClientRoots {
-        let files = &self.settings.extra_cas;
+    fn with_registry_cas(&self, store: &ClientRoots) -> ClientRoots {
+        let files = &self.settings.registry_cas;
         let extra: Vec<_> = files
             .iter()
             .map(|file| self.watch.source(Origin::Given, file, Expected::Pem))
@@ -366,61 +323,4 @@ fn in_reserve(sources: Vec<Arc<BundleSource>>, certain: bool) -> Arc<FallbackRoo
             Arc::new(Bundle { entries: entries.collect(), ..Bundle::default() })
         }
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::os::unix::fs::symlink;
-
-    use super::*;
-    use crate::model::Client;
-    use crate::model::trust::Process;
-    use crate::pki::forge::files::bystander;
-
-    #[test]
-    fn a_bundle_is_loaded_again_only_when_its_content_changes() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("ca.pem");
-        let settings = TrustSettings { roots: Roots::File(path.clone()), ..Default::default() };
-        let (store, pem) = (TrustStore::default(), bystander());
-        let write_and_load = |content: &str| {
-            fs::write(&path, content).unwrap();
-            store.load(&settings)
-        };
-        assert!(store.load(&settings).stores[crate::model::Client::Go].main.content.is_err());
-        let first = write_and_load(&pem);
-        assert!(first.stores[crate::model::Client::Go].main.is_usable_by(Client::Go));
-        assert!(Arc::ptr_eq(&first, &write_and_load(&pem)));
-        // The same size, and likely the same tick of the clock.
-        assert!(
-            !write_and_load(&pem.replace("END", "AND")).stores[crate::model::Client::Go]
-                .main
-                .is_usable_by(Client::Go)
-        );
-    }
-
-    #[test]
-    fn a_containers_absolute_links_stay_inside_its_root() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().to_owned();
-        fs::create_dir_all(root.join("etc/ssl/certs")).unwrap();
-        fs::write(root.join("own.pem"), bystander()).unwrap();
-        symlink("/../own.pem", root.join("etc/ssl/certs/ca-certificates.crt")).unwrap();
-        let process = Some(Process { pid: 1, cwd: root.clone(), root, started: None });
-        let trust = TrustStore::default().load(&TrustSettings { process, ..Default::default() });
-        let expected = "/etc/ssl/certs/ca-certificates.crt (1 certificate) and /etc/ssl/certs";
-        assert_eq!(trust.source(Client::Go), expected);
-    }
-
-    #[test]
-    fn the_bundles_of_an_old_config_are_let_go() {
-        let settings =
-            |path: &str| TrustSettings { roots: Roots::File(path.into()), ..Default::default() };
-        let store = TrustStore::default();
-        let loaded =
-            ["/absent/old", "/absent/new"].map(|p| Arc::downgrade(&store.load(&settings(p))));
-        store.keep_only(&[&settings("/absent/new")].into());
-        assert_eq!(loaded.map(|trust| trust.upgrade().is_some()), [false, true]);
-    }
 }

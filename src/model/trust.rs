@@ -14,8 +14,8 @@ use super::{Client, ClientChoice, PerClient, Secret, Verdict};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TrustSettings {
     pub roots: Roots,
-    /// Files of CAs that are trusted on top of `roots`.
-    pub extra_cas: Vec<PathBuf>,
+    /// The CAs in a registry's certs.d folder, which are trusted on top of `roots`.
+    pub registry_cas: Vec<PathBuf>,
     /// The roots that count as public; the built-in list where `None`.
     pub public_roots: Option<PathBuf>,
     /// The workload's variables that say where a client finds its roots.

@@ -27,7 +27,7 @@ pub async fn read(
         .registry_certs
         .call(&place, |(folders, process)| registry_certs::find(folders, process.as_ref()));
     let certs = certs.await.map_err(|why| cannot_run(&why))?;
-    Arc::make_mut(&mut check.workload).trust.extra_cas.extend(certs.cas);
+    Arc::make_mut(&mut check.workload).trust.registry_cas.extend(certs.cas);
     let request = Arc::make_mut(&mut check.request);
     request.client_cert = request.client_cert.take().or(certs.client);
 
