@@ -1,18 +1,20 @@
 //! Makes attempts, within the limits on sending a proxy's password.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::sleep;
 
-use super::login::{LoginLimiter, LoginPermit};
+use super::login::{LONGEST_WAIT, LoginLimiter, LoginPermit};
 use crate::diagnose::{self, Attribution, Facts, LoginVerdict};
 use crate::model::observation::{Fault, Observation};
+use crate::model::report::Phase;
 use crate::model::route::Route;
 use crate::model::{Finding, Secret, Workload};
 use crate::observe::lag::LagWatch;
-use crate::observe::{Attempt, Network};
+use crate::observe::{Attempt, Goal, Network};
 
 /// An intercepting proxy grants any tunnel, and denies a host inside it without having looked at
 /// the password. It does so at once, so a tunnel that lasts this long had its password accepted.
@@ -73,7 +75,38 @@ impl Connector {
         let Attempt { check, route, .. } = attempt;
         let facts = Facts { check, route, seen: &seen, trials: &[], secrets };
         let who = Attribution::of(&facts);
-        permit.inspect(|permit| permit.report(diagnose::login_verdict(&facts, &who)));
+        if let Some(permit) = permit {
+            permit.report(diagnose::login_verdict(&facts, &who));
+            self.await_late_verdict(attempt, &seen, permit, secrets);
+        }
         (seen, who)
+    }
+
+    /// A proxy that rejects a password later than the deadline looks stalled, and would get it
+    /// from every run. So one attempt in the background waits for longer.
+    fn await_late_verdict(
+        &self,
+        attempt: Attempt<'_>,
+        seen: &Observation,
+        mut permit: LoginPermit,
+        secrets: &[Secret],
+    ) {
+        let timeout = seen.failure.as_ref().filter(|it| it.is_timeout() && !seen.is_tunnelled());
+        let Some(phase @ (Phase::Tunnel | Phase::Response)) = timeout.map(|it| it.phase) else {
+            return;
+        };
+        let turn = self.logins.turn_to_wait_longer(&permit);
+        let Some(turn) = turn.filter(|_| attempt.time < LONGEST_WAIT) else { return };
+        permit.stop_asking();
+        let (check, route) = (attempt.check.clone(), attempt.route.clone());
+        let (trust, secrets) = (Arc::clone(attempt.trust), secrets.to_vec());
+        tokio::spawn(async move {
+            let (check, route) = (&check, &route);
+            let attempt = Attempt::usual(check, route, &trust, Goal::Through(phase), LONGEST_WAIT);
+            let seen = Network::new().observe(attempt).await;
+            let facts = Facts { check, route, seen: &seen, trials: &[], secrets: &secrets };
+            permit.report(diagnose::login_verdict(&facts, &Attribution::of(&facts)));
+            drop(turn);
+        });
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 use crate::diagnose::LoginVerdict;
@@ -35,6 +35,8 @@ pub struct LoginLimiter {
 struct ProxyAccount {
     state: Mutex<LoginState>,
     changed: Notify,
+    /// Held by the one attempt that waits for a verdict beyond its deadline.
+    late_verdict: Arc<tokio::sync::Mutex<()>>,
 }
 
 enum LoginState {
@@ -105,6 +107,14 @@ impl LoginLimiter {
             // Woken or timed out, the state says what to do next.
             let _ = timeout_at(until, changed).await;
         }
+    }
+
+    /// For one more attempt that waits `LONGEST_WAIT`, after another has timed out without a verdict.
+    /// Only a daemon would go on sending the password, and one such attempt at a time is enough.
+    pub fn turn_to_wait_longer(&self, permit: &LoginPermit) -> Option<OwnedMutexGuard<()>> {
+        let has_no_verdict = matches!(*permit.account.state(), LoginState::Asking(_));
+        let turn = || Arc::clone(&permit.account.late_verdict).try_lock_owned().ok();
+        (self.retries && has_no_verdict).then(turn)?
     }
 
     fn account(&self, proxy: &Proxy) -> Arc<ProxyAccount> {
@@ -183,16 +193,22 @@ impl LoginPermit {
         };
         self.account.changed.notify_waiters();
     }
-}
 
-impl Drop for LoginPermit {
-    fn drop(&mut self) {
+    /// Lets the next attempt go first.
+    pub fn stop_asking(&mut self) {
+        let asking_since = self.asking_since.take();
         if let LoginState::Asking(asking) = &mut *self.account.state()
-            && let Some(own) = asking.iter().position(|since| Some(*since) == self.asking_since)
+            && let Some(own) = asking.iter().position(|since| Some(*since) == asking_since)
         {
             asking.remove(own);
             self.account.changed.notify_waiters();
         }
+    }
+}
+
+impl Drop for LoginPermit {
+    fn drop(&mut self) {
+        self.stop_asking();
     }
 }
 

@@ -236,7 +236,7 @@ impl NetworkRun<'_> {
             Some(_) => deadline.saturating_sub(self.started.elapsed()),
             None => Duration::MAX,
         };
-        // A verdict that takes longer than the deadline is never seen.
+        // An attempt ends at its deadline, with or without a verdict.
         let wait = deadline.clamp(FIRST_GAP, LONGEST_WAIT).min(left() / 2);
         let permit = self.connector.admit(route, wait).await?;
         Ok((permit, time.min(left())))

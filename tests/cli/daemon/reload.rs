@@ -131,6 +131,23 @@ fn a_rejected_password_is_not_sent_again_until_its_file_changes() {
 }
 
 #[test]
+fn a_password_that_is_rejected_after_the_deadline_is_not_sent_again() {
+    let proxy = Server::start(script::Script::new(async |mut connection| {
+        connection.read_some().await?;
+        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+        connection.send(b"HTTP/1.1 407 No\r\nProxy-Authenticate: Basic\r\n\r\n").await
+    }));
+    for target in ["https://a.test/", "http://a.test/"] {
+        let url = format!("http://user:{PASSWORD}@127.0.0.1:{}", proxy.port());
+        let (daemon, _folder) = start(&[("a", target)], json!({"proxy": url, "deadline": "1s"}));
+        daemon.wait_for_metric(FINDING, &[("code", "proxy.auth_rejected")], 1.0);
+        let sent = proxy.connections();
+        wait_for_more_runs(&daemon, "a", 5);
+        assert_eq!(proxy.connections(), sent);
+    }
+}
+
+#[test]
 fn a_reload_forgets_what_trials_showed() {
     let denies_all = Arc::new(AtomicBool::new(false));
     let shared = denies_all.clone();
