@@ -1,5 +1,6 @@
 //! Targets on the command line, in a file or on stdin.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -78,31 +79,46 @@ fn word_in(line: &str) -> Result<Option<&str>, &'static str> {
     let is_layout = |word: &&str| word.chars().all(|c| "-*=~•–—,;".contains(c));
     let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
     let mut words = words.filter(|word| !is_layout(word));
-    let is_fence = line.starts_with("```") && !line[3..].contains('`');
+    let is_fence = line.starts_with("```") && !line[3..].contains(['`', '.', ':']);
     let Some(word) = words.next().filter(|_| !is_fence) else { return Ok(None) };
     let word = pasted::unquoted(word.trim_end_matches([',', ';']));
     if words.next().is_some() {
         return Err("expected one target on each line; start a title or a comment with #");
     }
+    if word.contains(pasted::TYPOGRAPHIC_QUOTES) {
+        return Err("expected a target without typographic quotes; remove them");
+    }
     if has_several(word) {
-        return Err("expected one target on each line, and no list with commas or semicolons");
+        return Err("expected one target on each line, and no list with commas, semicolons or |");
     }
     Ok(Some(word))
 }
 
 /// A password, a path and a query may have commas of their own.
 fn has_several(word: &str) -> bool {
+    const SEPARATORS: [char; 3] = [',', ';', '|'];
     let url = word.split('?').next().unwrap_or_default();
     let authority = url.split_once("://").map_or(url, |(_, rest)| rest).split('/').next();
     let host = authority.and_then(|it| it.rsplit('@').next()).unwrap_or_default();
     let starts_a_url =
         |part: &str| part.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'));
-    host.contains([',', ';']) || url.split([',', ';']).skip(1).any(starts_a_url)
+    let starts_a_host = |part: &str| part.parse::<SocketAddr>().is_ok();
+    host.contains(SEPARATORS)
+        || url.split(SEPARATORS).skip(1).any(|it| starts_a_url(it) || starts_a_host(it))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_target_is_dropped_or_joined_to_another() {
+        assert_eq!(word_in("```text"), Ok(None));
+        assert_eq!(word_in("```https://a.test/"), Ok(Some("https://a.test/")));
+        for line in ["https://a.test/|https://b.test/", "a.test/,192.0.2.1:2", "“a.test/a”."] {
+            assert!(word_in(line).is_err(), "{line}");
+        }
+    }
 
     proptest::proptest! {
         #![proptest_config(crate::seeded())]

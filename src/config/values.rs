@@ -45,7 +45,18 @@ pub fn attempts(text: &str) -> Result<u32, String> {
 /// expects a path. An error about a missing file would then print the key.
 pub fn is_file_content(text: &str) -> bool {
     const PEM_IN_BASE64: &str = "LS0tLS1CRUdJTi";
-    text.trim().contains('\n') || text.contains("-----BEGIN") || text.contains(PEM_IN_BASE64)
+    text.trim().contains('\n')
+        || text.contains("-----BEGIN")
+        || text.contains(PEM_IN_BASE64)
+        || is_der_in_base64(text)
+}
+
+/// A PEM block's lines without its markers. The shortest private key, Ed25519's, has 64 digits.
+fn is_der_in_base64(text: &str) -> bool {
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/= ".contains(c);
+    let starts_a_sequence =
+        ["MC", "MD", "ME", "MF", "MG", "MH", "MI"].iter().any(|it| text.trim().starts_with(it));
+    starts_a_sequence && text.len() >= 64 && text.chars().all(is_base64)
 }
 
 fn file_path(text: &str) -> Result<PathBuf, &'static str> {

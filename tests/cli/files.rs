@@ -136,6 +136,19 @@ fn a_key_that_was_copied_out_of_yaml_names_the_cause() {
 }
 
 #[test]
+fn a_key_without_its_markers_is_not_taken_for_a_path() {
+    let (pem, folder) = (Cert::root("Root").key_pem(), Folder::new());
+    let lines: Vec<_> = pem.lines().filter(|line| !line.starts_with("-----")).collect();
+    for key in [lines.concat(), lines.join(" ")] {
+        let config = json!({"trust_bundle": key, "probes": [{"target": "127.0.0.1:1"}]});
+        let file = folder.write("probes.yaml", config.to_string());
+        let output = egress_probe(["check", "--config", &file]).run();
+        assert!(output.stderr.contains("and not its content"), "{}", output.stderr);
+        assert!(!output.stderr.contains(lines[1]) && output.stdout.is_empty());
+    }
+}
+
+#[test]
 fn a_kubeconfigs_token_that_cannot_be_sent_is_refused() {
     let (closed, folder) = (ClosedPort::new(), Folder::new());
     for token in [format!("“{TOKEN}”"), format!("{TOKEN}\n")] {
