@@ -7,7 +7,8 @@ use crate::model::report::Timings;
 use crate::model::text::duration;
 use crate::model::{Code, Finding, Severity, Workload};
 
-/// Adds to the second attempt's findings. A quick second attempt must not hide a slow first one.
+/// Adds to the second attempt's findings. The first may have been slow or have failed, so a good
+/// second attempt is not a pass.
 pub fn note(findings: &mut Vec<Finding>, first: Timings, lag: Duration, workload: &Workload) {
     let waited = duration(Duration::from_secs_f64(first.total / 1000.0));
     let evidence = format!("the first attempt got a reply, or was closed, after {waited}");
@@ -17,8 +18,10 @@ pub fn note(findings: &mut Vec<Finding>, first: Timings, lag: Duration, workload
         let slow = slow(first, lag, workload).filter(|it| it.code == Code::DeadlineAtRisk);
         findings.extend(slow.map(|finding| finding.evidence("that was the first of two attempts")));
     }
-    let summary = "This is the result of a second attempt. Many probes were waiting at once, so \
-                   the first had freed its memory and could not read its reply.";
-    let finding = Finding::new(Code::ProbeCannotRun, Severity::Info, summary).evidence(evidence);
-    findings.push(finding.fix("Nothing to do. The probe's next run waits longer for its reply."));
+    let summary = "The first attempt's result is unknown, so the run was repeated. Many probes were \
+                   waiting at once, and it had freed the memory needed to read a reply.";
+    let severity = if findings.iter().any(says_enough) { Severity::Info } else { Severity::Warn };
+    let finding = Finding::new(Code::ProbeCannotRun, severity, summary).evidence(evidence);
+    findings
+        .push(finding.fix("See the probe's next runs, which wait longer and read such a reply."));
 }

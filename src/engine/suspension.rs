@@ -13,9 +13,9 @@ use tokio::time::Instant;
 use super::network::{FirstAttempt, NetworkRun};
 use super::trials::TrialCache;
 use crate::diagnose;
-use crate::model::NetworkCheck;
 use crate::model::observation::{Failure, Observation};
 use crate::model::report::Timings;
+use crate::model::{NetworkCheck, Severity};
 use crate::observe::suspend::{Resumed, Suspended, Suspender};
 use crate::outcome::Outcome;
 use crate::outcome::network::add_time;
@@ -23,13 +23,29 @@ use crate::outcome::network::add_time;
 /// How many silent runs keep their state. Only those beyond are suspended.
 pub const UNSUSPENDED_RUNS: usize = 16;
 const LEAST_PATIENCE: Duration = Duration::from_millis(300);
+const REMEMBERED_RUNS: u32 = 64;
+/// In one run. The attempt after these keeps its state, so that the run ends.
+const MOST_SUSPENSIONS: usize = 2;
 
 /// What a probe's earlier runs have shown.
 #[derive(Default)]
 pub struct RunHistory {
     pub trials: TrialCache,
-    /// Of the last run, unless it timed out. A path that is only slow is not tried twice each time.
-    answered_in: Duration,
+    /// The slowest recent answer. A path that is slow, even now and then, is not suspended for it.
+    slowest: Duration,
+    runs_since_slowest: u32,
+}
+
+impl RunHistory {
+    fn patience(&self) -> Duration {
+        LEAST_PATIENCE.max(2 * self.slowest)
+    }
+
+    fn note_answer(&mut self, after: Duration) {
+        if after >= self.slowest || self.runs_since_slowest > REMEMBERED_RUNS {
+            (self.slowest, self.runs_since_slowest) = (after, 0);
+        }
+    }
 }
 
 /// It can be made twice without harm, and waits for nothing but its peer.
@@ -47,24 +63,66 @@ pub async fn probe(
     check: &NetworkCheck,
     history: &mut RunHistory,
 ) -> Outcome {
-    let mut may_repeat = true;
-    loop {
-        let patience = LEAST_PATIENCE.max(2 * history.answered_in);
-        let trials = &mut history.trials;
-        let outcome = match until_suspended(run, room, patience, check, trials).boxed().await {
+    history.runs_since_slowest = history.runs_since_slowest.saturating_add(1);
+    let (mut may_repeat, mut interrupted) = (true, Vec::new());
+    let mut outcome = loop {
+        let (patience, trials) = (history.patience(), &mut history.trials);
+        let ended = match interrupted.len() < MOST_SUSPENSIONS {
+            true => until_suspended(run, room, patience, check, trials).boxed().await,
+            false => Ok(run.all_hops(check, trials).map(Box::new).boxed().await),
+        };
+        let outcome = match ended {
             Ok(outcome) => outcome,
+            Err(suspended) if suspended.wait().await == Resumed::TimedOut => {
+                resume(run, suspended, check, trials).boxed().await
+            }
             Err(suspended) => {
-                let resumed = suspended.wait().await;
-                resume(run, resumed, suspended.into_seen(), check, trials).boxed().await
+                interrupted.push(UnreadAttempt::of(suspended));
+                history.note_answer(run.started.elapsed());
+                run.started = Instant::now();
+                continue;
             }
         };
-        let failure = outcome.seen().and_then(|seen| seen.failure.as_ref());
-        let has_timed_out = failure.is_some_and(Failure::is_timeout);
-        history.answered_in = if has_timed_out { Duration::ZERO } else { run.started.elapsed() };
-        if !(may_repeat && outcome.seen().is_some_and(Observation::failed_while_lagging)) {
-            return *outcome;
+        let seen = outcome.seen();
+        if let Some(seen) = seen.filter(|it| !it.failure.as_ref().is_some_and(Failure::is_timeout))
+        {
+            history.note_answer(seen.elapsed());
+        }
+        if !(may_repeat && seen.is_some_and(Observation::failed_while_lagging)) {
+            break outcome;
         }
         (may_repeat, run.started) = (false, Instant::now());
+    };
+    if let Some(slowest) =
+        interrupted.iter().max_by(|a, b| a.timings.total.total_cmp(&b.timings.total))
+    {
+        slowest.add_to(&mut outcome, check);
+    }
+    *outcome
+}
+
+/// A suspended attempt to which something came.
+struct UnreadAttempt {
+    timings: Timings,
+    lag: Duration,
+}
+
+impl UnreadAttempt {
+    fn of(suspended: Box<Suspended>) -> Self {
+        let (seen, mut timings) = (suspended.into_seen(), Timings::default());
+        add_time(&mut timings, &seen);
+        Self { timings, lag: seen.lag }
+    }
+
+    fn add_to(&self, outcome: &mut Outcome, check: &NetworkCheck) {
+        let has_failed = outcome.findings.iter().any(|it| it.severity == Severity::Fail);
+        diagnose::repeated::note(&mut outcome.findings, self.timings, self.lag, &check.workload);
+        if let Some(own) = &mut outcome.timings
+            && !has_failed
+            && own.total < self.timings.total
+        {
+            *own = Timings { deadline: own.deadline, ..self.timings };
+        }
     }
 }
 
@@ -85,19 +143,12 @@ async fn until_suspended(
 
 async fn resume(
     run: NetworkRun<'_>,
-    resumed: Resumed,
-    mut seen: Observation,
+    suspended: Box<Suspended>,
     check: &NetworkCheck,
     trials: &mut TrialCache,
 ) -> Box<Outcome> {
-    if resumed == Resumed::TimedOut {
-        run.connector.network.note_send_queue(&mut seen, &check.request).await;
-        let first = FirstAttempt::Made(&Mutex::new(Some(seen)));
-        return Box::new(NetworkRun { first, ..run }.all_hops(check, trials).await);
-    }
-    let mut outcome = NetworkRun { started: Instant::now(), ..run }.all_hops(check, trials).await;
-    let mut timings = Timings::default();
-    add_time(&mut timings, &seen);
-    diagnose::repeated::note(&mut outcome.findings, timings, seen.lag, &check.workload);
-    Box::new(outcome)
+    let mut seen = suspended.into_seen();
+    run.connector.network.note_send_queue(&mut seen, &check.request).await;
+    let first = FirstAttempt::Made(&Mutex::new(Some(seen)));
+    Box::new(NetworkRun { first, ..run }.all_hops(check, trials).await)
 }

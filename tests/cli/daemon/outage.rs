@@ -54,6 +54,32 @@ fn a_late_answer_is_asked_for_again_and_stays_slow_though_the_second_is_quick() 
     assert!(results.iter().all(|result| result["cause"] == "deadline.at_risk"), "{results:?}");
     let repeated = results.iter().filter(|it| codes(it).contains(&"probe.cannot_run")).count();
     assert_eq!((repeated, origin.connections()), (MANY - 16, MANY + repeated));
+    assert!(results.iter().all(|it| it["timings_ms"]["total"].as_f64().unwrap() > 4900.0));
+}
+
+#[test]
+fn a_failure_that_came_while_suspended_is_no_pass_and_is_read_the_next_time() {
+    let silent = Server::start(script::stall());
+    let origin = Server::start(script::Script::new(async |mut connection| {
+        connection.read_some().await?;
+        if connection.number % 4 != 0 {
+            return connection.send(b"HTTP/1.1 204 No Content\r\n\r\n").await;
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        connection.send(b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\n\r\n").await
+    }));
+    let (stalled, flaky) = (silent.target("http"), origin.target("http"));
+    let names: Vec<_> = (0..MANY).map(|n| format!("api-{n}")).collect();
+    let mut probes: Vec<_> = names.iter().map(|name| (&**name, &*stalled)).collect();
+    probes.push(("flaky", &flaky));
+    let (daemon, _folder) = start(&probes, json!({"interval": "1s", "deadline": "2m"}));
+    let statuses = || {
+        let history: Value = serde_json::from_str(&daemon.get("/history").text).unwrap();
+        let runs = history["probes"][MANY]["runs"].as_array().unwrap().clone();
+        runs.iter().map(|run| run["status"].clone()).collect::<Vec<_>>()
+    };
+    eventually("a failed run", || statuses().contains(&"fail".into()).then_some(()));
+    assert_ne!(statuses()[0], "pass");
 }
 
 #[test]
