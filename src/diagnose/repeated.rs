@@ -18,10 +18,9 @@ pub fn note(findings: &mut Vec<Finding>, first: Timings, lag: Duration, workload
         let slow = slow(first, lag, workload).filter(|it| it.code == Code::DeadlineAtRisk);
         findings.extend(slow.map(|finding| finding.evidence("that was the first of two attempts")));
     }
-    let summary = "The first attempt's result is unknown, so the run was repeated. Many probes were \
-                   waiting at once, and it had freed the memory needed to read a reply.";
+    let summary = "The first attempt's result is unknown, so the run was repeated. Many probes \
+                   were waiting at once, and it had freed the memory needed to read a reply.";
     let severity = if findings.iter().any(says_enough) { Severity::Info } else { Severity::Warn };
     let finding = Finding::new(Code::ProbeCannotRun, severity, summary).evidence(evidence);
-    findings
-        .push(finding.fix("See the probe's next runs, which wait longer and read such a reply."));
+    findings.push(finding.fix("See the next runs, which wait longer and read such a reply."));
 }

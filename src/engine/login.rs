@@ -109,7 +109,7 @@ impl LoginLimiter {
         }
     }
 
-    /// For one more attempt that waits `LONGEST_WAIT`, after another has timed out without a verdict.
+    /// For one more attempt that waits `LONGEST_WAIT`, after a timeout without a verdict.
     /// Only a daemon would go on sending the password, and one such attempt at a time is enough.
     pub fn turn_to_wait_longer(&self, permit: &LoginPermit) -> Option<OwnedMutexGuard<()>> {
         let has_no_verdict = matches!(*permit.account.state(), LoginState::Asking(_));
