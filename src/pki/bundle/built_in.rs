@@ -1,5 +1,5 @@
-//! Mozilla's roots, as of this build. Most of a usual bundle is these same bytes, which every client
-//! is known to load and which so need no parsing.
+//! Mozilla's roots, as of this build. Most of a usual bundle is these same bytes. Every client is
+//! known to load them, so they need no parsing.
 
 use std::sync::LazyLock;
 
