@@ -15,7 +15,7 @@ use super::process::ProcessRun;
 use super::redirect::{self, RedirectFilter};
 use super::trials::{Round, TrialCache};
 use crate::diagnose::{self, Attribution, Facts};
-use crate::model::observation::{Failure, Fault, Observation};
+use crate::model::observation::{Asked, Failure, Fault, Observation};
 use crate::model::report::{Phase, Timings};
 use crate::model::route::Route;
 use crate::model::trial::Change;
@@ -50,12 +50,21 @@ pub(super) enum FirstAttempt<'a> {
     Made(&'a Mutex<Option<Observation>>),
 }
 
+/// A run whose result the probe's own lag may have changed is made once more, if that is harmless.
+pub(super) fn should_repeat(check: &NetworkCheck, first: &Outcome) -> bool {
+    let is_safe = check.request.method.is_safe();
+    first.seen().is_some_and(|seen| {
+        // The bare `HEAD /` goes in place of the user's request.
+        let is_unsent = first.redirects.is_empty() && seen.asked != Some(Asked::Request);
+        seen.failed_while_lagging() && is_safe
+            || seen.missed_bare_head_while_lagging() && (is_safe || is_unsent)
+    })
+}
+
 impl NetworkRun<'_> {
-    /// A run that the probe's own lag may have failed is made once more, if that is harmless.
     pub async fn probe(self, check: &NetworkCheck, cache: &mut TrialCache) -> Outcome {
-        let may_repeat = self.confined_to.is_none() && check.request.method.is_safe();
         match self.all_hops(check, cache).await {
-            first if may_repeat && first.seen().is_some_and(Observation::failed_while_lagging) => {}
+            first if self.confined_to.is_none() && should_repeat(check, &first) => {}
             first => return first,
         }
         Self { started: Instant::now(), ..self }.all_hops(check, cache).await

@@ -10,10 +10,10 @@ use futures_util::FutureExt;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::network::{FirstAttempt, NetworkRun};
+use super::network::{FirstAttempt, NetworkRun, should_repeat};
 use super::trials::TrialCache;
 use crate::diagnose;
-use crate::model::observation::{Failure, Observation};
+use crate::model::observation::Failure;
 use crate::model::report::Timings;
 use crate::model::{NetworkCheck, Severity};
 use crate::observe::suspend::{Resumed, Suspended, Suspender};
@@ -83,12 +83,12 @@ pub async fn probe(
                 continue;
             }
         };
-        let seen = outcome.seen();
-        if let Some(seen) = seen.filter(|it| !it.failure.as_ref().is_some_and(Failure::is_timeout))
+        if let Some(seen) = outcome.seen()
+            && !seen.failure.as_ref().is_some_and(Failure::is_timeout)
         {
             history.note_answer(seen.elapsed());
         }
-        if !(may_repeat && seen.is_some_and(Observation::failed_while_lagging)) {
+        if !(may_repeat && should_repeat(check, &outcome)) {
             break outcome;
         }
         (may_repeat, run.started) = (false, Instant::now());

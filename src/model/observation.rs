@@ -283,11 +283,18 @@ impl Observation {
         (self.traffic.sent as u64).saturating_sub(unacknowledged)
     }
 
-    /// Whether the failure may come from the probe's own lag. A peer also hangs up on a client
-    /// that goes quiet.
     pub fn failed_while_lagging(&self) -> bool {
+        self.lag_may_explain(self.failure.as_ref().map(|failure| &failure.fault))
+    }
+
+    /// The answer to the bare `HEAD /` might have shown an intercepting proxy, or its error page.
+    pub fn missed_bare_head_while_lagging(&self) -> bool {
+        self.lag_may_explain(self.bare_head_fault.as_ref())
+    }
+
+    /// A peer also hangs up on a client that goes quiet.
+    fn lag_may_explain(&self, fault: Option<&Fault>) -> bool {
         use Fault::{Closed, Reset, ResolverFailed, TimedOut};
-        let fault = self.failure.as_ref().map(|failure| &failure.fault);
         matches!(fault, Some(TimedOut | Reset | Closed | ResolverFailed(_)))
             && is_much_lag(self.lag, self.elapsed())
     }

@@ -201,3 +201,33 @@ fn its_own_pause_is_not_blamed_on_the_peer() {
         assert!(daemon.wait_for_log("probe ran").contains(ending), "{}", daemon.log());
     }
 }
+
+#[test]
+fn its_own_pause_does_not_hide_who_intercepts() {
+    const PAGE: &[u8] = b"HTTP/1.1 403 Forbidden\r\nVia: 1.1 proxy (squid/5.7)\r\n\
+        X-Squid-Error: ERR_ACCESS_DENIED 0\r\nContent-Length: 0\r\n\r\n";
+    let world = World::new();
+    for (scheme, mut settings) in [("tls", json!({})), ("https", json!({"method": "POST"}))] {
+        let (asked, first_head) = std::sync::mpsc::channel();
+        let origin = Server::start(world.tls(script::Script::new(move |mut connection| {
+            let asked = asked.clone();
+            async move {
+                connection.read_some().await?;
+                if connection.number > 0 {
+                    return connection.send(PAGE).await;
+                }
+                asked.send(()).unwrap();
+                std::future::pending().await
+            }
+        })));
+        let proxy = Proxy::setup().route(HOST, origin.address).start();
+        (settings["interval"], settings["proxy"]) = ("1h".into(), proxy.url().into());
+        let (daemon, _folder) = start(&[("api", &format!("{scheme}://{HOST}:443"))], settings);
+        first_head.recv_timeout(Duration::from_secs(90)).unwrap();
+        daemon.process.signal(Signal::STOP);
+        std::thread::sleep(Duration::from_secs(3));
+        daemon.process.signal(Signal::CONT);
+        daemon.wait_for_log("probe ran");
+        daemon.status().named("api").is("/intercepted", true).has("proxy.denied");
+    }
+}
